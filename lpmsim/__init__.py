@@ -12,49 +12,49 @@ if TYPE_CHECKING:
     from lpmsim import theory as theory
     from lpmsim.analysis.run import Run as Run
     from lpmsim.analysis.run import load as load
-    from lpmsim.contracts.declarations import Size as Size
-    from lpmsim.contracts.declarations import estimator as estimator
-    from lpmsim.contracts.declarations import model as model
-    from lpmsim.contracts.estimates import Prediction as Prediction
-    from lpmsim.contracts.sample import Sample as Sample
-    from lpmsim.contracts.setting import Setting as Setting
-    from lpmsim.errors import InputError as InputError
-    from lpmsim.errors import NotApplicable as NotApplicable
+    from lpmsim.core.convert import as_graph as as_graph
+    from lpmsim.core.declarations import Size as Size
+    from lpmsim.core.declarations import estimator as estimator
+    from lpmsim.core.declarations import model as model
+    from lpmsim.core.errors import InputError as InputError
+    from lpmsim.core.errors import NotApplicable as NotApplicable
+    from lpmsim.core.graph import Graph as Graph
+    from lpmsim.core.sample import Sample as Sample
+    from lpmsim.core.sample import Setting as Setting
+    from lpmsim.engine.check import check_estimator as check_estimator
+    from lpmsim.engine.sweep import run_sweep as run_sweep
     from lpmsim.files.graphs import read_graph as read_graph
-    from lpmsim.fitting.graphon import estimate_graphon as estimate_graphon
-    from lpmsim.fitting.graphon import estimate_matrix as estimate_matrix
-    from lpmsim.fitting.predict import predict as predict
-    from lpmsim.fitting.predict_report import prediction_report as prediction_report
     from lpmsim.geometry.embedding import embed as embed
     from lpmsim.geometry.hops import hop_distances as hop_distances
-    from lpmsim.graph.convert import as_graph as as_graph
-    from lpmsim.graph.graph import Graph as Graph
     from lpmsim.models.lpm import sample_lpm as sample_lpm
-    from lpmsim.sweep.check import check_estimator as check_estimator
-    from lpmsim.sweep.run import run_sweep as run_sweep
+    from lpmsim.tasks.graphon.estimate import estimate_graphon as estimate_graphon
+    from lpmsim.tasks.graphon.estimate import estimate_matrix as estimate_matrix
+    from lpmsim.tasks.regression.predict import predict as predict
+    from lpmsim.tasks.regression.report import prediction_report as prediction_report
+    from lpmsim.tasks.regression.task import Prediction as Prediction
 
 _HOMES = {
-    "Graph": "graph.graph",
-    "InputError": "errors",
-    "NotApplicable": "errors",
-    "Prediction": "contracts.estimates",
+    "Graph": "core.graph",
+    "InputError": "core.errors",
+    "NotApplicable": "core.errors",
+    "Prediction": "tasks.regression.task",
     "Run": "analysis.run",
-    "Sample": "contracts.sample",
-    "Setting": "contracts.setting",
-    "Size": "contracts.declarations",
-    "as_graph": "graph.convert",
-    "check_estimator": "sweep.check",
+    "Sample": "core.sample",
+    "Setting": "core.sample",
+    "Size": "core.declarations",
+    "as_graph": "core.convert",
+    "check_estimator": "engine.check",
     "embed": "geometry.embedding",
-    "estimate_graphon": "fitting.graphon",
-    "estimate_matrix": "fitting.graphon",
-    "estimator": "contracts.declarations",
+    "estimate_graphon": "tasks.graphon.estimate",
+    "estimate_matrix": "tasks.graphon.estimate",
+    "estimator": "core.declarations",
     "hop_distances": "geometry.hops",
     "load": "analysis.run",
-    "model": "contracts.declarations",
-    "predict": "fitting.predict",
-    "prediction_report": "fitting.predict_report",
+    "model": "core.declarations",
+    "predict": "tasks.regression.predict",
+    "prediction_report": "tasks.regression.report",
     "read_graph": "files.graphs",
-    "run_sweep": "sweep.run",
+    "run_sweep": "engine.sweep",
     "sample_lpm": "models.lpm",
 }
 

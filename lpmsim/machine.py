@@ -1,4 +1,4 @@
-"""Facts about the machine and the process."""
+"""The machine and the process: CPUs, memory, versions, and the folder for caches."""
 
 import os
 import platform
@@ -10,9 +10,25 @@ from pathlib import Path
 
 import psutil
 from llvmlite.binding import get_host_cpu_name
+from platformdirs import user_cache_path
 from threadpoolctl import threadpool_limits
 
 from lpmsim.version import __version__
+
+
+def cache_root() -> Path:
+    return Path(os.environ.get("LPMSIM_CACHE_DIR") or user_cache_path("lpmsim"))
+
+
+def cache_folder(name: str) -> Path | None:
+    """A folder in the cache, or None on a machine where it cannot be written."""
+    folder = cache_root() / name
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError:
+        return None
+    return folder if os.access(folder, os.W_OK) else None
+
 
 ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"

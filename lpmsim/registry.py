@@ -3,47 +3,47 @@
 from pkgutil import resolve_name
 from typing import Any
 
-from lpmsim.errors import unknown
+from lpmsim.core.errors import unknown
 
 MODELS = {
     "lpm": "models.lpm:lpm",
     "sbm": "models.sbm:sbm",
     "graphon": "models.graphon:graphon",
-    "bicluster": "models.bicluster:bicluster",
-    "design-1d": "models.unknown_design:design_1d",
-    "design-2d": "models.unknown_design:design_2d",
+    "bicluster": "models.matrices:bicluster",
+    "design-1d": "models.matrices:design_1d",
+    "design-2d": "models.matrices:design_2d",
     "file": "models.file:file",
 }
 
 TASKS = {
-    "regression": "tasks.regression:REGRESSION",
-    "graphon": "tasks.graphon:GRAPHON",
+    "regression": "tasks.regression.task:REGRESSION",
+    "graphon": "tasks.graphon.task:GRAPHON",
 }
 
 ESTIMATORS = {
     "regression": {
-        "nw-oracle": "estimators.regression.oracles:nw_oracle",
-        "nw-perturbed": "estimators.regression.oracles:nw_perturbed",
-        "gnw": "estimators.regression.gnw:gnw",
-        "enw-sp": "estimators.regression.enw:enw_sp",
-        "enw-spectral": "estimators.regression.enw:enw_spectral",
-        "enw-rgg": "estimators.regression.enw:enw_rgg",
-        "enw-lar": "estimators.regression.enw:enw_lar",
-        "enw-hops": "estimators.regression.enw_hops:enw_hops",
-        "enw": "estimators.regression.enw:enw",
-        "enw-mle": "estimators.regression.enw_mle:enw_mle",
-        "laplacian": "estimators.regression.laplacian:laplacian",
-        "mean": "estimators.regression.mean:mean",
-        "auto": "estimators.regression.auto:auto",
+        "nw-oracle": "tasks.regression.averaging:nw_oracle",
+        "nw-perturbed": "tasks.regression.averaging:nw_perturbed",
+        "gnw": "tasks.regression.averaging:gnw",
+        "enw-sp": "tasks.regression.averaging:enw_sp",
+        "enw-spectral": "tasks.regression.averaging:enw_spectral",
+        "enw-rgg": "tasks.regression.averaging:enw_rgg",
+        "enw-lar": "tasks.regression.averaging:enw_lar",
+        "enw-hops": "tasks.regression.averaging:enw_hops",
+        "enw": "tasks.regression.averaging:enw",
+        "enw-mle": "tasks.regression.averaging:enw_mle",
+        "laplacian": "tasks.regression.laplacian:laplacian",
+        "mean": "tasks.regression.averaging:mean",
+        "auto": "tasks.regression.auto:auto",
     },
     "graphon": {
-        "block-oracle": "estimators.graphon.block_oracle:block_oracle",
-        "least-squares": "estimators.graphon.least_squares:least_squares",
-        "bayes": "estimators.graphon.bayes:bayes",
-        "usvt": "estimators.graphon.usvt:usvt",
-        "nbs": "estimators.graphon.nbs:nbs",
-        "mean": "estimators.graphon.mean:mean",
-        "auto": "estimators.graphon.auto:auto",
+        "block-oracle": "tasks.graphon.least_squares:block_oracle",
+        "least-squares": "tasks.graphon.least_squares:least_squares",
+        "bayes": "tasks.graphon.bayes:bayes",
+        "usvt": "tasks.graphon.rivals:usvt",
+        "nbs": "tasks.graphon.rivals:nbs",
+        "mean": "tasks.graphon.rivals:mean",
+        "auto": "tasks.graphon.auto:auto",
     },
 }
 

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import psutil
 import pyarrow.parquet as pq
 
-from lpmsim.results.store import part_paths
+from lpmsim.engine.store import part_paths
 
 LPMSIM = [sys.executable, "-m", "lpmsim"]
 MILLION = """

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import psutil
 
-from lpmsim.results.store import part_paths, read_rows
+from lpmsim.engine.store import part_paths, read_rows
 
 SWEEP = [sys.executable, "-m", "lpmsim", "sweep", "figure-6", "--workers", "2"]
 SIGNALS = (signal.SIGKILL, signal.SIGKILL, signal.SIGTERM, signal.SIGINT)

@@ -1,13 +1,18 @@
-"""Which columns of a run are axes."""
+"""The axes of a stored run, its grid of entries, and the curves along one axis."""
+
+from __future__ import annotations
 
 import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from lpmsim.analysis.grid import Axis, Grid, combine
-from lpmsim.results.manifest import Manifest
+from lpmsim.core.errors import InputError, unknown
+from lpmsim.engine.manifest import Manifest
 
 # An axis with one of these names gets a prefix, so that no summary has two columns of one name.
 FIGURES = ("difference", "ratio", "bias", "variance")
@@ -86,3 +91,257 @@ def _column(values: list[Any]) -> pa.Array:
         return pa.array(values)
     texts = [value if value is None or isinstance(value, str) else json.dumps(value) for value in values]
     return pa.array(texts, pa.string())
+
+
+@dataclass(frozen=True)
+class Axis:
+    """One value for each entry of a grid, as a code into the sorted distinct values."""
+
+    name: str
+    values: pa.Array
+    codes: np.ndarray
+
+    @classmethod
+    def of(cls, name: str, column: pa.Array) -> Axis:
+        encoded = column.dictionary_encode(null_encoding="encode")
+        values = encoded.dictionary
+        if pa.types.is_string(values.type):
+            texts = values.to_pylist()
+            order = np.array(sorted(range(len(texts)), key=lambda i: _numbers_first(texts[i])), dtype=int)
+        else:
+            order = np.argsort(values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
+        return cls(name, values.take(order), np.argsort(order)[encoded.indices.to_numpy()])
+
+    def take(self, entries: np.ndarray) -> Axis:
+        return replace(self, codes=self.codes[entries])
+
+    def column(self) -> pa.Array:
+        return self.values.take(self.codes)
+
+    @property
+    def numeric(self) -> bool:
+        return pa.types.is_integer(self.values.type) or pa.types.is_floating(self.values.type)
+
+    @cached_property
+    def numbers(self) -> np.ndarray:
+        """Each entry's value as a float; NaN where it is null or a word, as in tau = ["cv", 0.1]."""
+        if self.numeric:
+            return self.values.to_numpy(zero_copy_only=False).astype(float)[self.codes]
+        return np.array([as_number(value) for value in self.values.to_pylist()])[self.codes]
+
+    @cached_property
+    def texts(self) -> list[str]:
+        """How each distinct value is shown."""
+        return distinct_texts(self.values.to_pylist())
+
+    def value(self, entry: int) -> Any:
+        return self.values[self.codes[entry]].as_py()
+
+    def text(self, entry: int) -> str:
+        return self.texts[self.codes[entry]]
+
+    def present(self) -> np.ndarray:
+        """Which entries are not null."""
+        return self.values.is_valid().to_numpy(zero_copy_only=False)[self.codes]
+
+    def matches(self, wanted: Any) -> np.ndarray:
+        """Which entries have the wanted value, given in full or as it is shown."""
+        text, number = _text(wanted, digits=17), as_number(wanted)
+        found = [
+            code
+            for code, (value, shown) in enumerate(zip(self.values.to_pylist(), self.texts, strict=True))
+            if text == shown or number in (as_number(value), as_number(shown))
+        ]
+        if not found:
+            step = -(-len(self.texts) // 20)
+            raise unknown(f"value of {self.name}", wanted, self.texts[::step])
+        return np.isin(self.codes, found)
+
+
+def as_number(value: Any) -> float:
+    """NaN if it is none. A point on the line is stored as a list of one coordinate, and counts."""
+    try:
+        return float(str(value).strip("[]"))
+    except ValueError:
+        return float("nan")
+
+
+def _numbers_first(text: str | None) -> tuple[int, float, str]:
+    number = as_number(text)
+    return (1 + (text is None), 0.0, text or "") if np.isnan(number) else (0, number, text or "")
+
+
+def _text(value: Any, digits: int) -> str:
+    if isinstance(value, float):
+        return f"{value:.{digits}g}" if abs(value) < 1e4 else f"{value:.{max(digits, 9)}g}"
+    return value if isinstance(value, str) else "none" if value is None else json.dumps(value)
+
+
+def distinct_texts(values: Sequence[Any]) -> list[str]:
+    """Distinct values as text: numbers get four digits, or as many more as tell them apart."""
+    for digits in (4, 6, 9, 17):
+        texts = [_text(value, digits) for value in values]
+        if len(set(texts)) == len(texts):
+            break
+    return texts
+
+
+def combine(axes: Iterable[Axis], size: int) -> tuple[np.ndarray, np.ndarray]:
+    """Number the combinations of values in order: each entry's number, and each number's first entry."""
+    key = np.zeros(size, dtype=np.int64)
+    for axis in axes:
+        if key.max(initial=0) >= 2**31:  # renumber before the product can overflow
+            key = np.unique(key, return_inverse=True)[1]
+        key = key * len(axis.values) + axis.codes
+    _, first, numbers = np.unique(key, return_index=True, return_inverse=True)
+    return numbers, first
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The (grid point, estimator) pairs that have rows, here called entries, in the summary's order."""
+
+    parameters: dict[str, Axis]  # every model parameter
+    model_axes: list[Axis]
+    option_axes: list[Axis]  # null for estimators that do not range over the option
+    estimator: Axis  # labels, in the study's order
+    family: Axis  # labels without their grid values
+    point: np.ndarray  # each entry's grid point, numbered in order
+    declared: list[str]  # the axes that the study itself lists
+    follows: Mapping[str, str]
+
+    def __len__(self) -> int:
+        return len(self.point)
+
+    @property
+    def axes(self) -> dict[str, Axis]:
+        return {axis.name: axis for axis in [*self.model_axes, *self.option_axes]}
+
+    def axis(self, name: str) -> Axis:
+        """The axis called `name`. An option that follows a quantity is known by its multiples."""
+        for candidate in (name, f"{name}_times"):
+            if candidate in self.axes:
+                return self.axes[candidate]
+        raise unknown("axis", name, self.axes)
+
+    def take(self, entries: np.ndarray) -> Grid:
+        return replace(
+            self,
+            parameters={name: axis.take(entries) for name, axis in self.parameters.items()},
+            model_axes=[axis.take(entries) for axis in self.model_axes],
+            option_axes=[axis.take(entries) for axis in self.option_axes],
+            estimator=self.estimator.take(entries),
+            family=self.family.take(entries),
+            point=self.point[entries],
+        )
+
+    def where(self, conditions: Mapping[str, Any]) -> np.ndarray:
+        """Which entries meet every condition. A condition is one value, or a list of alternatives."""
+        keep = np.ones(len(self), dtype=bool)
+        for name, wanted in conditions.items():
+            alternatives = wanted if isinstance(wanted, list | tuple) else [wanted]
+            keep &= np.any([self._matches(name, value) for value in alternatives], axis=0)
+        if not keep.any():
+            raise InputError(f"no stored row meets all the conditions on {', '.join(conditions)}")
+        return keep
+
+    def _matches(self, name: str, value: Any) -> np.ndarray:
+        if name == "estimator":
+            return (self.family if value in self.family.texts else self.estimator).matches(value)
+        choices = self.parameters | self.axes
+        if name not in choices:
+            raise unknown("axis", name, [*self.axes, "estimator"])
+        axis = choices[name]
+        # A condition on an option keeps the estimators that do not have it.
+        return axis.matches(value) | (self.is_option(axis) & ~axis.present())
+
+    def is_option(self, axis: Axis) -> bool:
+        return any(axis is option for option in self.option_axes)
+
+
+@dataclass(frozen=True)
+class Curves:
+    """One curve for each panel and series."""
+
+    fixed: list[Axis]  # the model axes that stay the same along a curve
+    moving: list[Axis]  # those that change with x
+    panel: np.ndarray  # each entry's combination of the fixed axes
+    series: Axis  # each entry's estimator, without its value of x
+    options: list[Axis]  # the option axes other than x
+    curve: np.ndarray  # each entry's curve
+    first: np.ndarray  # each curve's first entry
+
+
+def curves_along(grid: Grid, x: Axis) -> Curves:
+    driver = driver_of(grid, x)
+    keys = [axis for axis in grid.model_axes if axis is not x and axis is not driver]
+    for axis in keys[::-1]:
+        others = [other for other in keys if other is not axis]
+        if axis.name not in grid.declared and _rides_along(grid, axis, driver, others):
+            keys = others
+    panel, first = combine(keys, len(grid))
+    fixed = [axis for axis in grid.model_axes if axis is not x and _constant(axis, panel, first)]
+    options = [axis for axis in grid.option_axes if axis is not x]
+    series = _series(grid, x, options) if grid.is_option(x) else grid.estimator
+    _, first_of_curve, curve = np.unique(
+        panel * len(series.values) + series.codes, return_index=True, return_inverse=True
+    )
+    moving = [axis for axis in grid.model_axes if all(axis is not other for other in [x, *fixed])]
+    return Curves(fixed, moving, panel, series, options, curve, first_of_curve)
+
+
+def default_x(grid: Grid, hints: Mapping[str, Any]) -> Axis | None:
+    """The study's choice; or else the axis with the most values, numbers first; None if nothing varies."""
+    if {hints.get("x"), f"{hints.get('x')}_times"} & grid.axes.keys():
+        return grid.axis(hints["x"])
+
+    def merit(axis: Axis) -> tuple[bool, int, bool]:
+        codes = axis.codes[axis.present()] if grid.is_option(axis) else axis.codes
+        return bool(np.isfinite(axis.numbers).any()), len(np.unique(codes)), axis.name in grid.declared
+
+    drivers = [axis for axis in grid.axes.values() if axis.name not in grid.follows and merit(axis)[1] > 1]
+    if not drivers:
+        return None
+    x = max(drivers, key=merit)
+    follower = x.name.removesuffix("_times")
+    return grid.axes[follower] if follower in grid.follows else x
+
+
+def driver_of(grid: Grid, axis: Axis) -> Axis:
+    """The axis whose values make `axis` move: itself, unless it follows another."""
+    if axis.name in grid.follows:
+        for name in (f"{axis.name}_times", grid.follows[axis.name], f"{axis.name}_power"):
+            if name in grid.axes and np.any(grid.axes[name].codes != grid.axes[name].codes[:1]):
+                return driver_of(grid, grid.axes[name])
+    return axis
+
+
+def _constant(axis: Axis, group: np.ndarray, first: np.ndarray) -> bool:
+    return np.array_equal(axis.codes, axis.codes[first][group])
+
+
+def _rides_along(grid: Grid, axis: Axis, driver: Axis, others: list[Axis]) -> bool:
+    """Whether `axis` only repeats what the driver and the other axes say.
+
+    A follower does. So does a value that the model derives from the driver, which is known by its nulls or
+    by cutting curves into single points; a parameter that a later study changed leaves longer pieces.
+    """
+    place, first = combine([*others, driver], len(grid))
+    if not _constant(axis, place, first):
+        return False
+    if axis.name in grid.follows or not axis.present().all():
+        return True
+    return 2 * len(combine([*others, axis], len(grid))[1]) > len(first)
+
+
+def _series(grid: Grid, x: Axis, options: list[Axis]) -> Axis:
+    """Estimators without their value of the option x. A word among its numbers, such as "cv", stays."""
+    words = np.isnan(x.numbers) & np.isfinite(x.numbers).any()
+    values = pa.concat_arrays([x.values, pa.nulls(1, x.values.type)])
+    kept = [*options, Axis(x.name, values, np.where(words, x.codes, len(x.values)))]
+    codes, first = combine([grid.family, *kept], len(grid))
+    labels = []
+    for entry in first:
+        settings = [f"{axis.name}={axis.text(entry)}" for axis in kept if axis.value(entry) is not None]
+        labels.append(grid.family.text(entry) + (f"[{', '.join(settings)}]" if settings else ""))
+    return Axis("estimator", pa.array(labels, pa.string()), codes)

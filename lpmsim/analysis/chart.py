@@ -4,13 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lpmsim.analysis import estimates
-from lpmsim.analysis.curves import curves_along, default_x, driver_of
-from lpmsim.analysis.grid import Axis, Grid
+from lpmsim.analysis import statistics
+from lpmsim.analysis.axes import Axis, Grid, curves_along, default_x, driver_of
 from lpmsim.analysis.rows import Rows
-from lpmsim.contracts.columns import FAILED, SKIPPED
-from lpmsim.errors import InputError
-from lpmsim.text import percent
+from lpmsim.core.errors import InputError, percent
+from lpmsim.engine.manifest import FAILED, SKIPPED
 
 MAX_PANELS = 12
 MAX_SERIES = 12
@@ -70,9 +68,9 @@ def make_chart(rows: Rows, x_name: str | None) -> Chart:
     layout = curves_along(grid, x)
     position, categories, flat = _positions(grid, x)
     if rows.partner is None:
-        estimate, y_label = estimates.mean(rows.entry, len(grid), rows.value), rows.metric
+        estimate, y_label = statistics.mean(rows.entry, len(grid), rows.value), rows.metric
     else:
-        estimate = estimates.ratio(rows.entry, len(grid), rows.value, rows.partner)
+        estimate = statistics.ratio(rows.entry, len(grid), rows.value, rows.partner)
         y_label = f"{rows.metric} / {rows.metric} of {rows.versus}"
     mean = np.where(np.isfinite(estimate.value), estimate.value, np.nan)
 

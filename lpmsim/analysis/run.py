@@ -10,12 +10,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lpmsim.analysis.digest import digest
-from lpmsim.analysis.reading import read
-from lpmsim.analysis.rows import progress
-from lpmsim.analysis.summary import means_table, slopes_table
-from lpmsim.errors import InputError
-from lpmsim.results.store import part_paths, read_manifest, read_part, row_schema
+from lpmsim.analysis.rows import progress, read
+from lpmsim.analysis.summary import digest, means_table, slopes_table
+from lpmsim.core.errors import InputError
+from lpmsim.engine.store import part_paths, read_manifest, read_part, row_schema
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -98,15 +96,14 @@ class Run:
         exact: adds GNW's exact risk.
         rate: adds a line of this slope.
         """
-        from lpmsim.analysis import overlays
         from lpmsim.analysis.chart import make_chart
-        from lpmsim.analysis.plot import draw
-        from lpmsim.analysis.saving import save_figure
+        from lpmsim.analysis.plot import draw, exact_lines, rate_lines
+        from lpmsim.core.figures import save_figure
 
         [rows] = read(self.manifest, self._parts, metric or self.manifest.plot.get("metric", "mse"))
         chart = make_chart(rows.against(versus).where(where), x)
-        lines = overlays.exact_lines(chart) if exact else []
-        figure = draw(chart, lines if rate is None else lines + overlays.rate_lines(chart, rate))
+        lines = exact_lines(chart) if exact else []
+        figure = draw(chart, lines if rate is None else lines + rate_lines(chart, rate))
         if out is not None:
             save_figure(figure, out)
         return figure

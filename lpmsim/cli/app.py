@@ -6,16 +6,11 @@ from typing import Annotated
 
 import typer
 
-from lpmsim.cli.catalogue import catalogue
-from lpmsim.cli.check import check
-from lpmsim.cli.graphon import graphon
-from lpmsim.cli.plot import plot
 from lpmsim.cli.predict import predict
-from lpmsim.cli.replay import replay
-from lpmsim.cli.reproduce import reproduce
-from lpmsim.cli.summary import summary
-from lpmsim.cli.sweep import sweep
-from lpmsim.errors import InputError
+from lpmsim.cli.results import plot, summary
+from lpmsim.cli.structure import graphon
+from lpmsim.cli.studies import catalogue, check, replay, reproduce, sweep
+from lpmsim.core.errors import InputError
 from lpmsim.version import __version__
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from lpmsim.errors import InputError
+from lpmsim.core.errors import InputError
 
 Workers = Annotated[int | None, typer.Option(min=1, metavar="N", help="Worker count. Default: every CPU.")]
 Ray = Annotated[
@@ -44,8 +44,8 @@ def conditions(where: list[str] | None) -> dict[str, list[str]]:
 
 def estimator_options(task: str, estimator: str, settings: list[str] | None) -> dict[str, Any]:
     """The options given with --set, checked before any file is read."""
-    from lpmsim.estimators.call import checked_arguments, find_estimator
-    from lpmsim.study.reading import parse_assignment
+    from lpmsim.engine.study import parse_assignment
+    from lpmsim.plugins.component import checked_arguments, find_estimator
 
     options = dict(parse_assignment(setting, "--set") for setting in settings or [])
     checked_arguments(find_estimator(task, estimator), options)

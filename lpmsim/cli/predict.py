@@ -30,7 +30,7 @@ def predict(
     from lpmsim.files.graphs import describe, graph_and_remarks
     from lpmsim.files.labels import read_labels
     from lpmsim.files.writing import check_new, write_csv, write_table
-    from lpmsim.fitting.predict_report import check_level, report_on
+    from lpmsim.tasks.regression.report import check_level, report_on
 
     check_level(level)
     options = estimator_options("regression", estimator, settings)

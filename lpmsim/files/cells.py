@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lpmsim.errors import InputError
+from lpmsim.core.errors import InputError
 
 MISSING = r"(?i:|na|n/a|#n/a|<na>|nan|null|none|-|\?|\.)"
 NUMBER = "[-+\u2212]?" r"[.,]?\d[\d.,]*([eE][-+]?\d+)?"  # under some convention

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from lpmsim.errors import InputError
+from lpmsim.core.errors import InputError
 from lpmsim.files.cells import SHEET_ERROR, all_numbers, flags, matching
 from lpmsim.files.source import MAX_ROWS, check_limit, parsing
 

@@ -5,7 +5,7 @@ import re
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lpmsim.errors import InputError
+from lpmsim.core.errors import InputError
 from lpmsim.files.cells import all_numbers, counts_rows, flags
 from lpmsim.files.table import SAMPLE, TOP_ROWS, Table, find, key
 

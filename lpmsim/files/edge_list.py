@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lpmsim.errors import InputError
+from lpmsim.core.errors import InputError
 from lpmsim.files.cells import NUMBER, all_numbers, counts_rows, flags, matching
 from lpmsim.files.edge_header import NAME_THEM, SOURCE, TARGET, below_header, is_pair
 from lpmsim.files.edge_names import check_names

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lpmsim.graph.graph import Graph
-from lpmsim.text import counted
+from lpmsim.core.errors import counted
+from lpmsim.core.graph import Graph
 
 
 @dataclass(frozen=True)

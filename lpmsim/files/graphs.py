@@ -5,11 +5,10 @@ from os import PathLike
 from pathlib import Path
 from pkgutil import resolve_name
 
-from lpmsim.errors import InputError
+from lpmsim.core.errors import InputError, counted
+from lpmsim.core.graph import Graph
 from lpmsim.files.names import near_twins
 from lpmsim.files.source import reading, suffix_of
-from lpmsim.graph.graph import Graph
-from lpmsim.text import counted
 
 _READERS = {
     ".mtx": "matrices:read_matrix_market",

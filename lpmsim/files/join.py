@@ -4,10 +4,9 @@ from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
 
-from lpmsim.errors import InputError
+from lpmsim.core.errors import InputError, counted
+from lpmsim.core.graph import Graph
 from lpmsim.files.names import composed, loosely
-from lpmsim.graph.graph import Graph
-from lpmsim.text import counted
 
 
 def join_labels(

@@ -8,13 +8,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lpmsim.errors import InputError, unknown
+from lpmsim.core.errors import InputError, counted, unknown
+from lpmsim.core.graph import Graph
 from lpmsim.files.cells import MISSING, NUMBER, SHEET_ERROR, TOTAL, all_numbers, flags, matching, to_numbers
 from lpmsim.files.join import join_labels, strangers
 from lpmsim.files.source import reading
 from lpmsim.files.table import INDEX, TOP_ROWS, Table, filled, find, key, read_table
-from lpmsim.graph.graph import Graph
-from lpmsim.text import counted
 
 _NODE = r"(node|vertex)(id|name)?|nodes"
 _NAME = rf"{_NODE}|id|name"

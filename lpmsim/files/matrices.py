@@ -7,7 +7,7 @@ from zipfile import ZipFile
 
 import numpy as np
 
-from lpmsim.errors import InputError
+from lpmsim.core.errors import InputError
 from lpmsim.files.edges import Edges
 from lpmsim.files.source import MAX_BYTES, MAX_NODES, MAX_ROWS, check_limit, parsing, read_bytes, read_text
 

@@ -9,7 +9,7 @@ from typing import Any
 import networkx as nx
 import numpy as np
 
-from lpmsim.errors import InputError
+from lpmsim.core.errors import InputError
 from lpmsim.files.edges import Edges
 from lpmsim.files.source import MB, check_limit, parsing, read_bytes, read_text
 

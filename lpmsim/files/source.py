@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from io import BytesIO, TextIOWrapper
 from pathlib import Path
 
-from lpmsim.errors import InputError
+from lpmsim.core.errors import InputError
 
 MB = 10**6
 MAX_BYTES = 1000 * MB

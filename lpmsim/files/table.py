@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lpmsim.errors import InputError
+from lpmsim.core.errors import InputError
 from lpmsim.files.cells import MISSING, NUMBER, all_numbers, flags, matching
 from lpmsim.files.delimited import MAX_CELLS, split_text
 from lpmsim.files.source import MAX_BYTES, MAX_ROWS, check_limit, parsing, read_bytes, read_text, suffix_of

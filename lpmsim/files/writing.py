@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from lpmsim.errors import InputError
+from lpmsim.core.errors import InputError
 from lpmsim.files.cells import matching
 
 # What a spreadsheet would compute. A sign or @ before one plain word, as in -5 or @alice, calls nothing.

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from lpmsim.errors import unknown
-from lpmsim.geometry.positions import Embedding
-from lpmsim.graph.convert import as_graph
-from lpmsim.options import Dimension, Option, checked_options
+from lpmsim.core.convert import as_graph
+from lpmsim.core.errors import unknown
+from lpmsim.core.options import Dimension, Option, checked_options
+from lpmsim.geometry.shortest_paths import Embedding
 
 METHODS = {
     "sp": "shortest_paths:sp_positions",

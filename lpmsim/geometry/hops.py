@@ -4,13 +4,12 @@ from typing import Any, Literal
 
 import numpy as np
 
-from lpmsim.errors import InputError, unknown
-from lpmsim.graph.convert import as_graph
-from lpmsim.graph.graph import Graph
-from lpmsim.graph.lists import node_numbers
+from lpmsim.core.convert import as_graph
+from lpmsim.core.errors import InputError, unknown
+from lpmsim.core.graph import Graph, node_numbers
 from lpmsim.kernels import hops as kernels
-from lpmsim.kernels.aligned import aligned_empty
-from lpmsim.kernels.search import search
+from lpmsim.kernels.hops import search
+from lpmsim.kernels.jit import aligned_empty
 
 HopMethod = Literal["bfs", "floyd-warshall"]
 MOST_NODES = {"bfs": 30_000, "floyd-warshall": 10_000}

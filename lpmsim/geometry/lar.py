@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from lpmsim.errors import InputError
-from lpmsim.geometry.positions import Embedding, by_component
-from lpmsim.geometry.spectrum import leading_eigenpairs
-from lpmsim.graph.graph import Graph
-from lpmsim.kernels.lar import circular_medians
+from lpmsim.core.errors import InputError
+from lpmsim.core.graph import Graph
+from lpmsim.geometry.eigenpairs import leading_eigenpairs
+from lpmsim.geometry.shortest_paths import Embedding, by_component
+from lpmsim.kernels.positions import circular_medians
 
 MAX_NODES = 50_000
 _FEWEST_TO_LOCALIZE = 3  # it takes the third eigenvector

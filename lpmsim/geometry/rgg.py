@@ -4,16 +4,12 @@ from functools import cache, partial
 
 import numpy as np
 
-from lpmsim.errors import InputError
+from lpmsim.core.errors import InputError
+from lpmsim.core.graph import Graph, read_only
+from lpmsim.core.options import Count
 from lpmsim.geometry.hops import hop_distances, hops_from
-from lpmsim.geometry.landmarks import landmark_mds
-from lpmsim.geometry.mds import classical_mds
-from lpmsim.geometry.positions import Embedding, by_component
-from lpmsim.geometry.shortest_paths import sp_memory
-from lpmsim.graph.graph import Graph
-from lpmsim.graph.memo import read_only
-from lpmsim.kernels.rgg import LEVELS, cut_first_hops, first_legs, first_legs_to_landmarks, leg_lengths
-from lpmsim.options import Count
+from lpmsim.geometry.shortest_paths import Embedding, by_component, classical_mds, landmark_mds, sp_memory
+from lpmsim.kernels.positions import LEVELS, cut_first_hops, first_legs, first_legs_to_landmarks, leg_lengths
 
 MAX_NODES = 20_000
 _OVERLAP_STEPS = 4096

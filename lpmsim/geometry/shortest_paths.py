@@ -1,14 +1,93 @@
-"""Algorithm 1: positions from hop distances."""
+"""Positions from hop distances by classical or landmark scaling, component by component (Algorithm 1)."""
+
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
-from lpmsim.errors import InputError
-from lpmsim.geometry.hops import MOST_NODES, HopMethod, hop_distances
-from lpmsim.geometry.landmarks import landmark_mds
-from lpmsim.geometry.mds import classical_mds
-from lpmsim.geometry.positions import Embedding, by_component
-from lpmsim.graph.graph import Graph
-from lpmsim.options import Count
+from lpmsim.core.errors import InputError
+from lpmsim.core.graph import Graph, read_only
+from lpmsim.core.options import Count
+from lpmsim.geometry.eigenpairs import Matrix, eigenpairs
+from lpmsim.geometry.hops import MOST_NODES, HopMethod, hop_distances, hops_from
+from lpmsim.kernels.lanczos import SCALING, scale_small_components
+
+
+class Embedding(NamedTuple):
+    positions: np.ndarray  # n x d float64
+    groups: np.ndarray  # n int32, numbered from 0; different groups are infinitely far apart
+    circular: bool = False  # positions lie on the unit circle, and distance is arc length
+
+
+def by_component(
+    graph: Graph, d: int, embed_connected: Callable[[Graph], np.ndarray | Embedding], small: int = 16
+) -> Embedding:
+    """Embed each component by itself with `embed_connected`, which returns a row for each node.
+
+    It may return an Embedding, to split the component into further groups. In a disconnected graph,
+    components of at most `small` nodes are placed by Algorithm 1, in hops, all in one call.
+    """
+    order, bounds, groups, _ = graph.traversal
+    count = len(bounds) - 1
+    if count == 1:
+        result = embed_connected(graph)
+        return result if isinstance(result, Embedding) else Embedding(result, groups)
+    positions, groups = np.zeros((graph.n, d)), groups.copy()
+    scale_small_components(tuple(Matrix()), graph.indptr, graph.indices, order, bounds, small, positions)
+    large = (bounds[1:] - bounds[:-1] > small).nonzero()[0].tolist()
+    ordered = graph.in_traversal_order() if large else graph
+    for component in large:
+        start, end = bounds[component : component + 2].tolist()
+        result = embed_connected(_part(ordered, start, end))
+        if isinstance(result, Embedding):
+            if further := int(result.groups.max()):
+                groups[order[start:end]] = np.where(result.groups, count - 1 + result.groups, component)
+                count += further
+            result = result.positions
+        positions[order[start:end]] = result
+    return Embedding(positions, groups)
+
+
+def _part(ordered: Graph, start: int, end: int) -> Graph:
+    indptr = ordered.indptr[start : end + 1]
+    return Graph(indptr - indptr[0], ordered.indices[indptr[0] : indptr[-1]] - start)
+
+
+def classical_mds(distances: np.ndarray, d: int) -> np.ndarray:
+    """n x d centred positions from a symmetric matrix of finite distances, integer or float.
+
+    Axes come in order of spread. One whose eigenvalue is not positive is zero.
+    """
+    if distances.dtype not in (np.uint8, np.uint16):
+        unit = float(distances.max()) or 1.0  # so that no square overflows
+        scaled = np.divide(distances, unit, out=np.empty(distances.shape, np.float32))
+        return unit * eigenpairs(Matrix(distances=read_only(scaled)), len(scaled), SCALING, d).vectors
+    hops = read_only(np.ascontiguousarray(distances).view())
+    matrix = Matrix(short_hops=hops) if hops.itemsize == 1 else Matrix(long_hops=hops)
+    return eigenpairs(matrix, len(hops), SCALING, d).vectors
+
+
+BLOCK = 2**16  # distances squared at a time
+
+
+def landmark_mds(
+    graph: Graph, d: int, count: int, distances_from: Callable[[Graph, np.ndarray], np.ndarray] = hops_from
+) -> np.ndarray:
+    """n x d centred positions of a connected graph: MDS places the landmarks, and they place the rest."""
+    # Even steps through a breadth-first order spread the landmarks as the nodes are spread, with no
+    # random draw. That numbering also keeps the searches in the cache.
+    landmarks = (2 * np.arange(count) + 1) * graph.n // (2 * count)
+    distances = distances_from(graph.in_traversal_order(), landmarks)
+    anchors = classical_mds(distances[:, landmarks], d)
+    spreads = np.square(anchors).sum(axis=0)
+    weights = np.divide(anchors, -2 * spreads, out=np.zeros_like(anchors), where=spreads > 0)
+    positions = np.empty((graph.n, d))
+    step = BLOCK // count + 1
+    for start in range(0, graph.n, step):
+        squares = np.square(distances[:, start : start + step], dtype=float)
+        positions[graph.traversal.order[start : start + step]] = squares.T @ weights
+    return positions - positions.mean(axis=0)
+
 
 MOST_DISTANCES = MOST_NODES["bfs"] ** 2
 SMALL = 48  # up to this size, a component costs less than the calls that would single it out

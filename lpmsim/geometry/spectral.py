@@ -2,17 +2,15 @@
 
 import numpy as np
 
-from lpmsim.errors import InputError, NotApplicable
+from lpmsim.core.errors import InputError, NotApplicable
+from lpmsim.core.graph import Graph, lists_from_bits
+from lpmsim.core.options import Count, NonNegative, Positive
+from lpmsim.geometry.eigenpairs import eigenpairs_above_bulk
 from lpmsim.geometry.hops import HopMethod
-from lpmsim.geometry.positions import Embedding, by_component
-from lpmsim.geometry.shortest_paths import sp_memory, sp_positions
-from lpmsim.geometry.spectrum import eigenpairs_above_bulk
-from lpmsim.graph import lists
-from lpmsim.graph.graph import Graph
-from lpmsim.kernels.aligned import aligned_empty
+from lpmsim.geometry.shortest_paths import Embedding, by_component, sp_memory, sp_positions
+from lpmsim.kernels.jit import aligned_empty
 from lpmsim.kernels.lanczos import MOST_ENTRIES
 from lpmsim.kernels.low_rank import bottleneck, factorise, threshold
-from lpmsim.options import Count, NonNegative, Positive
 
 MOST_NODES = 200_000  # thresholding visits every pair, though it stores only those that pass
 BLOCK = 2**26  # pairs thresholded at a time
@@ -72,7 +70,7 @@ def thresholded(graph: Graph, q: float | None, rho_0: float) -> Graph:
         return Graph.from_bits(rows(0, n))
     ends, blocks = [np.zeros(1, np.int64)], []
     for first in range(0, n, BLOCK // n):
-        indptr, indices = lists.from_bits(rows(first, BLOCK // n))
+        indptr, indices = lists_from_bits(rows(first, BLOCK // n))
         ends.append(indptr[1:] + ends[-1][-1])
         blocks.append(indices)
         if ends[-1][-1] > 2 * _most_edges(graph.edges):

@@ -1,4 +1,4 @@
-"""Conversions between edge lists, sorted neighbour lists and rows of bits."""
+"""Edge lists, sorted neighbour lists and rows of bits: conversions, and sums over neighbours."""
 
 import numpy as np
 
@@ -146,3 +146,24 @@ def renumber(
             row = np.uint64(new_name[np.uint32(indices[np.uint64(entry)])]) + ONE
             new_indices[np.uint64(new_indptr[row])] = new
             new_indptr[row] += 1
+
+
+@kernel
+def neighbour_sums(
+    indptr: np.ndarray, indices: np.ndarray, first: np.ndarray, second: np.ndarray
+) -> np.ndarray:
+    """n x 2: the adjacency matrix times two vectors."""
+    n = len(first)
+    pairs, sums = np.empty(n, np.complex128), np.empty((n, 2))
+    for node in range(n):
+        pairs[node] = complex(first[node], second[node])  # so that the two load together
+    for node in range(n):
+        even, odd = 0j, 0j
+        row = indices[indptr[node] : indptr[node + 1]]
+        for k in range(len(row) // 2):
+            even += pairs[np.uint32(row[2 * k])]
+            odd += pairs[np.uint32(row[2 * k + 1])]
+        if len(row) % 2:
+            even += pairs[row[-1]]
+        sums[node, 0], sums[node, 1] = (even + odd).real, (even + odd).imag
+    return sums

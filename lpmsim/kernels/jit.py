@@ -5,15 +5,18 @@ apart from those in `primitives.py`, whose hash names the cache folder.
 """
 
 import hashlib
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from filelock import FileLock
+from numba.core import event
 from numba.core.compiler_lock import global_compiler_lock
 
-from lpmsim.cache import cache_folder
+from lpmsim.machine import cache_folder
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -61,3 +64,43 @@ def inline(function: Function) -> Function:
     return cast(
         Function, numba.njit(forceinline=True, error_model="numpy", no_cpython_wrapper=True)(function)
     )
+
+
+class _CompileTime(event.Listener):
+    def __init__(self) -> None:
+        self.seconds = 0.0
+        self._depth = 0
+
+    def on_start(self, _: Any) -> None:
+        if self._depth == 0:
+            self._started = time.perf_counter()
+        self._depth += 1
+
+    def on_end(self, _: Any) -> None:
+        self._depth -= 1
+        if self._depth == 0:
+            self.seconds += time.perf_counter() - self._started
+
+
+_compile_time = _CompileTime()
+event.register("numba:compiler_lock", _compile_time)
+
+
+def work_clock() -> float:
+    return time.perf_counter() - _compile_time.seconds
+
+
+@kernel
+def seed_numba(seed: int) -> None:
+    np.random.seed(seed)  # noqa: NPY002
+
+
+def aligned_empty(shape: tuple[int, int], dtype: type) -> np.ndarray:
+    room = np.empty(shape[0] * shape[1] * np.dtype(dtype).itemsize + 64, np.uint8)
+    return np.ndarray(shape, dtype, room, _bytes_to_line(room))
+
+
+@kernel
+def _bytes_to_line(room: np.ndarray) -> int:
+    """Compiled, since `ctypes` is slow in Python."""
+    return int(-np.int64(room.ctypes.data) % 64)

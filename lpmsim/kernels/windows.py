@@ -15,7 +15,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from lpmsim.kernels.jit import fast_kernel, inline
+from lpmsim.kernels.jit import fast_kernel, inline, kernel
 from lpmsim.kernels.primitives import BOX, EPANECHNIKOV, GAUSSIAN, HISTOGRAM, SINC, TRIANGULAR
 
 _SQUARED, _COUNT, _SUM, _SPARE = range(4)  # the rows of `entries`
@@ -317,3 +317,121 @@ def tree_totals(
                 for channel in range(2):
                     totals[q, channel] += inner[1, channel, d] - curvature * inner[1, channel, d + 1]
             q += 1
+
+
+# Gaussian window sums through a grid, at a cost for each node that does not grow with the window.
+# In units of the bandwidth, exp(-|x - y|^2) is a multiple of the integral over z of
+# exp(-2 |x - z|^2) exp(-2 |z - y|^2), and a sum over a grid of z gives that integral to 11 digits.
+
+SPACING = 0.3  # bandwidths
+WIDTH = 24  # grid points that a node touches along each axis
+
+
+@fast_kernel
+def grid_totals(steps: np.ndarray, known: np.ndarray, y: np.ndarray, grid: np.ndarray) -> np.ndarray:
+    """Each node's total weight and weighted label sum, less its own.
+
+    `steps` (d x n, d <= 3) are coordinates from 0 in grid steps. `grid` holds zeros. Its last d axes
+    of three have WIDTH points more than the coordinates span, and the last holds two values a point.
+    """
+    d, n = steps.shape
+    totals = np.empty((n, 2))
+    corner, widths, shares = np.zeros(3, np.int64), np.ones(3, np.int64), np.ones((3, WIDTH))
+    line = np.empty(2 * WIDTH)
+    rate = 2 * SPACING**2
+    for spreading in (True, False):
+        for i in range(n):
+            for axis in range(3 - d, 3):
+                step = steps[axis - 3 + d, i]
+                corner[axis], widths[axis] = int(step), WIDTH
+                offset = int(step) - step - (WIDTH // 2 - 1)
+                share = math.sqrt(2 * rate / math.pi) ** 0.5 * math.exp(-rate * offset**2)
+                ratio = math.exp(-rate * (2 * offset + 1))
+                for k in range(WIDTH):
+                    shares[axis, k] = share
+                    share, ratio = share * ratio, ratio * math.exp(-2 * rate)
+            for k in range(WIDTH):
+                line[2 * k] = shares[2, k] * known[i] if spreading else 0.0
+                line[2 * k + 1] = shares[2, k] * y[i] if spreading else 0.0
+            first, length = np.uint64(2 * corner[2]), np.uint64(2 * widths[2])
+            for a in range(widths[0]):
+                for b in range(widths[1]):
+                    share = shares[0, a] * shares[1, b]
+                    row, column = np.uint64(corner[0] + a), np.uint64(corner[1] + b)
+                    if spreading:
+                        for k in range(length):
+                            grid[row, column, first + k] += share * line[k]
+                    else:
+                        for k in range(length):
+                            line[k] += share * grid[row, column, first + k]
+            weight, total = -known[i], -y[i]
+            for k in range(WIDTH):
+                weight, total = weight + shares[2, k] * line[2 * k], total + shares[2, k] * line[2 * k + 1]
+            totals[i, 0], totals[i, 1] = weight, total
+    return totals
+
+
+@kernel
+def split_cells(
+    coordinates: np.ndarray,
+    order: np.ndarray,
+    cells: np.ndarray,
+    boxes: np.ndarray,
+    roots: int,
+    leaf_size: int,
+) -> int:
+    """Halve cells along their widest axis until they are small, and return how many there are.
+
+    A row of `cells` is (start, stop, first child or 0); the first `roots` rows are given. `boxes[cell]`
+    becomes the least and greatest coordinates. `coordinates` and `order` are permuted to match.
+    """
+    d, n = coordinates.shape
+    sources = np.empty(n, np.uint32)
+    spare = np.empty(n)
+    waiting = np.empty(n + 1, np.int64)
+    count = top = roots
+    for root in range(roots):
+        waiting[root] = root
+    while top:
+        top -= 1
+        cell = waiting[top]
+        start, stop = cells[cell, 0], cells[cell, 1]
+        size = stop - start
+        axis, widest = 0, 0.0
+        for k in range(d):
+            row = coordinates[k, start:stop]
+            low = high = row[0]
+            for i in range(size):
+                low = row[i] if row[i] < low else low
+                high = row[i] if row[i] > high else high
+            boxes[cell, 0, k], boxes[cell, 1, k] = low, high
+            if high - low > widest:
+                axis, widest = k, high - low
+        cells[cell, 2] = 0
+        if size <= leaf_size:
+            continue
+
+        middle = boxes[cell, 0, axis] + widest / 2
+        if middle >= boxes[cell, 1, axis]:  # the two ends are neighbouring floats
+            middle = boxes[cell, 0, axis]
+        row = coordinates[axis, start:stop]
+        left = 0
+        for i in range(size):  # writing to both ends spares an unpredictable branch
+            sources[np.uint32(left)] = sources[np.uint32(size - 1 - i + left)] = i
+            left += row[i] <= middle
+        if widest == 0:
+            left = size // 2
+        for k in range(d + 1):
+            row = coordinates[k, start:stop] if k < d else order[start:stop]
+            for i in range(size):
+                spare[i] = row[sources[i]]
+            for i in range(size):
+                row[i] = spare[i]
+
+        cells[cell, 2] = count
+        cells[count, 0], cells[count, 1] = start, start + left
+        cells[count + 1, 0], cells[count + 1, 1] = start + left, stop
+        waiting[top], waiting[top + 1] = count + 1, count
+        top += 2
+        count += 2
+    return count

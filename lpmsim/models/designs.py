@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from lpmsim.geometry.alignment import on_circle
+from lpmsim.geometry.points import on_circle
 
 DesignOption = Literal["uniform", "gaussian", "ramp", "circle"]
 

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from lpmsim.contracts.declarations import Size, Values, model
-from lpmsim.contracts.sample import Sample
-from lpmsim.errors import InputError
+from lpmsim.core.declarations import Size, Values, model
+from lpmsim.core.errors import InputError
+from lpmsim.core.graph import Graph
+from lpmsim.core.sample import Sample
 from lpmsim.files.graphs import describe, graph_and_remarks
 from lpmsim.files.labels import Labelled, read_labels
-from lpmsim.graph.graph import Graph
 
 
 @lru_cache(maxsize=8)

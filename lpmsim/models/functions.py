@@ -1,4 +1,4 @@
-"""Regression functions f, with the constants of Assumptions 1 and 9."""
+"""The functions of a latent position model: the link K, and the regression function f."""
 
 import math
 from collections.abc import Callable
@@ -7,9 +7,50 @@ from typing import Literal
 
 import numpy as np
 
-from lpmsim.errors import InputError
-from lpmsim.geometry.alignment import angles_of, distances_between
+from lpmsim.core.errors import InputError
+from lpmsim.geometry.points import angles_of, distances_between
 from lpmsim.models.designs import Design
+
+LinkOption = Literal["gaussian", "box", "triangular", "power"] | Callable[..., np.ndarray]
+
+
+@dataclass(frozen=True)
+class Link:
+    """K, with the constants of Assumption 8. They are None for a plug-in, where they are unknown."""
+
+    K: Callable[[np.ndarray], np.ndarray]
+    M1: float | None = None  # K(t) >= 1/2 up to M1
+    M2: float | None = None  # K(t) = 0 past M2; infinite without compact support
+    A: float | None = None  # K(t) >= (1 - t)^A on its support [0, 1], as Corollary 23 asks
+
+
+def link_of(link: LinkOption, link_power: float = 1.0) -> Link:
+    if callable(link):
+        return Link(_checked(link))
+    if link == "gaussian":
+        return Link(lambda t: np.exp(-(t * t)), math.sqrt(math.log(2)), math.inf)
+    power = {"box": 0.0, "triangular": 1.0, "power": link_power}[link]
+    if power == 0:
+        return Link(lambda t: np.where(t <= 1, 1.0, 0.0), 1.0, 1.0, 0.0)
+    return Link(lambda t: np.maximum(1 - t, 0.0) ** power, 1 - 0.5 ** (1 / power), 1.0, power)
+
+
+def _checked(plug_in: Callable[..., np.ndarray]) -> Callable[[np.ndarray], np.ndarray]:
+    def K(t: np.ndarray) -> np.ndarray:
+        with np.errstate(all="ignore"):  # far distances overflow harmlessly in links like 1 / (1 + e^t)
+            values = np.asarray(plug_in(np.array(t, float).ravel()), float)
+        if values.shape != (np.size(t),):
+            raise InputError(f"the link returned shape {values.shape} for {np.size(t)} distances")
+        valid = (values >= 0) & (values <= 1)
+        if not valid.all():
+            first = valid.argmin()
+            raise InputError(
+                f"the link must lie in [0, 1], but K({np.ravel(t)[first]:g}) = {values[first]:g}"
+            )
+        return values.reshape(np.shape(t))
+
+    return K
+
 
 FunctionOption = Literal["sine", "cusp", "weierstrass"] | Callable[..., np.ndarray]
 
@@ -28,7 +69,7 @@ class RegressionFunction:
 
 def function_of(f: FunctionOption, design: Design, m: float, a: float) -> RegressionFunction:
     if callable(f):
-        return RegressionFunction(_checked(f))
+        return RegressionFunction(_functions_checked(f))
     if f == "cusp":
         return RegressionFunction(
             lambda x: np.minimum(distances_between(x, design.centre, design.circular), 1.0) ** a,
@@ -64,7 +105,7 @@ def _weierstrass(phase: Callable[[np.ndarray], np.ndarray], frequency: float, a:
     return RegressionFunction(f, a, L=float((moves / r**a).max()), B=float(amplitudes.sum()))
 
 
-def _checked(plug_in: Callable[..., np.ndarray]) -> Callable[[np.ndarray], np.ndarray]:
+def _functions_checked(plug_in: Callable[..., np.ndarray]) -> Callable[[np.ndarray], np.ndarray]:
     def f(positions: np.ndarray) -> np.ndarray:
         n = len(positions)
         values = np.array(plug_in(positions.copy()), float)

@@ -6,12 +6,12 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field
 
-from lpmsim.contracts.declarations import Size, Values, model
-from lpmsim.contracts.matrices import require_dense
-from lpmsim.contracts.sample import Sample
-from lpmsim.errors import InputError
-from lpmsim.graph.graph import Graph
-from lpmsim.options import Probability
+from lpmsim.core.declarations import Size, Values, model
+from lpmsim.core.errors import InputError
+from lpmsim.core.graph import Graph
+from lpmsim.core.matrices import require_dense
+from lpmsim.core.options import Probability
+from lpmsim.core.sample import Sample
 
 _OCTAVES = 10
 

@@ -6,9 +6,9 @@ import numpy as np
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
-from lpmsim.analysis.style import COLOURS, new_figure
-from lpmsim.contracts.sample import Sample
-from lpmsim.geometry.spectrum import Eigenpairs, eigenpairs_above_bulk
+from lpmsim.core.figures import COLOURS, new_figure
+from lpmsim.core.sample import Sample
+from lpmsim.geometry.eigenpairs import Eigenpairs, eigenpairs_above_bulk
 from lpmsim.models.lpm import sample_lpm
 
 _SHOWN_EIGENVALUES = 30

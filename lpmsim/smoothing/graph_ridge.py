@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from lpmsim.graph.graph import Graph
-from lpmsim.smoothing.folds import Folds
+from lpmsim.core.graph import Graph
+from lpmsim.smoothing.stacking import Folds
 
 
 class GraphRidge:

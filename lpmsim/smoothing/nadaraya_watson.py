@@ -1,20 +1,42 @@
-"""Nadaraya-Watson averaging, equations (19) and (25)."""
+"""Nadaraya-Watson averaging, over positions or given distances."""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from lpmsim.errors import InputError
-from lpmsim.geometry.alignment import TURN, angles_of
-from lpmsim.kernels.validation import diameter
-from lpmsim.smoothing.bandwidth import bandwidth_grid, best_bandwidth
-from lpmsim.smoothing.kernels import KERNELS, Kernel, KernelName
-from lpmsim.smoothing.labels import Labels
-from lpmsim.smoothing.limits import smoothing_memory
-from lpmsim.smoothing.line import LineWindows
-from lpmsim.smoothing.matrix import MatrixWindows
-from lpmsim.smoothing.space import SpaceWindows
+from lpmsim.core.errors import InputError
+from lpmsim.geometry.points import TURN, angles_of
+from lpmsim.kernels.averaging import diameter
+from lpmsim.smoothing.windows import (
+    KERNELS,
+    Kernel,
+    KernelName,
+    Labels,
+    LineWindows,
+    MatrixWindows,
+    SpaceWindows,
+    bandwidth_grid,
+    best_bandwidth,
+)
+
+MAX_SINC_NODES = 20_000
+MAX_NODES_PAST_4_DIMENSIONS = 200_000
+
+
+def smoothing_memory(n: int, d: int, kernel: str) -> float:
+    """Peak bytes to average over n positions. Past the limits of the quadratic cases it raises InputError."""
+    if kernel == "sinc" and n > MAX_SINC_NODES:
+        raise InputError(
+            f"the sinc kernel weighs every pair, so it takes at most {MAX_SINC_NODES:,} nodes, not {n:,}. "
+            "Use another kernel"
+        )
+    if d > 4 and n > MAX_NODES_PAST_4_DIMENSIONS:
+        raise InputError(
+            f"averaging in {d} dimensions visits most pairs, so it takes at most "
+            f"{MAX_NODES_PAST_4_DIMENSIONS:,} nodes, not {n:,}. Use d = 4 or less"
+        )
+    return (200.0 + 60 * d) * n + 2e7
 
 
 class Smoothed(NamedTuple):

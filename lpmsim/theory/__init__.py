@@ -4,7 +4,23 @@ The node-regression functions take the `lpm` model's parameters as keywords. A b
 fail raises NotApplicable, naming the one that does.
 """
 
-from lpmsim.theory.enw_bounds import theorem_21_bound, theorem_22_bound
+from lpmsim.theory.bounds import (
+    corollary_23_range,
+    corollary_24_range,
+    lemma_7_bound,
+    lemma_13_bound,
+    lemma_14_bound,
+    optimal_bandwidth,
+    optimal_rate,
+    optimal_rate_exponent,
+    regime,
+    theorem_4_bound,
+    theorem_15_bound,
+    theorem_16_bound,
+    theorem_17_bound,
+    theorem_21_bound,
+    theorem_22_bound,
+)
 from lpmsim.theory.gnw import (
     bias_proxy,
     edge_density,
@@ -14,15 +30,6 @@ from lpmsim.theory.gnw import (
     local_mean,
     variance_proxy,
 )
-from lpmsim.theory.gnw_bounds import (
-    lemma_7_bound,
-    lemma_13_bound,
-    lemma_14_bound,
-    theorem_4_bound,
-    theorem_15_bound,
-    theorem_16_bound,
-    theorem_17_bound,
-)
 from lpmsim.theory.graphon_rates import (
     block_rate,
     block_regime,
@@ -30,14 +37,6 @@ from lpmsim.theory.graphon_rates import (
     graphon_regime,
     oracle_rate,
     posterior_mass_bound,
-)
-from lpmsim.theory.regimes import (
-    corollary_23_range,
-    corollary_24_range,
-    optimal_bandwidth,
-    optimal_rate,
-    optimal_rate_exponent,
-    regime,
 )
 
 __all__ = [

@@ -1,16 +1,176 @@
-"""GNW in closed form, from Lemma 6 and Proposition 26.
+"""GNW's risk in closed form (Lemma 6 and Proposition 26), and the integrals that it needs."""
 
-Each function takes the `lpm` model's parameters as keywords, and `labelled`, the number of labelled
-nodes (n - 1 unless given). Expectations are over their positions, the edges and the noise.
-"""
-
+import math
 from collections.abc import Callable
-from typing import Any
+from functools import cache
+from itertools import count
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from lpmsim.core.errors import NotApplicable
+from lpmsim.geometry.points import on_circle
+from lpmsim.models.designs import Design, unit_ball_volume
 from lpmsim.theory.problem import Problem, random_design_problem
-from lpmsim.theory.quadrature import Neighbourhood, gauss_legendre, integrate
+
+MAX_DIMENSION = 3
+_BUDGET = 2**23  # values of the integrand in one pass
+_BLOCK = 2**15  # and in memory at once
+_WORST_ACCEPTED = 0.02
+_GAUSSIAN_REACH = 8.0  # standard deviations
+# Inverse powers of the golden and plastic ratios, whose multiples spread most evenly.
+_IRRATIONAL_STEPS = {1: [], 2: [0.6180339887498949], 3: [0.7548776662466927, 0.5698402909980532]}
+
+
+class Neighbourhood(NamedTuple):
+    """What a node at x sees, with one value for each x."""
+
+    f: np.ndarray  # f(x)
+    c: np.ndarray  # the edge density (10)
+    S: np.ndarray  # the mean of f at a neighbour (11)
+    V: np.ndarray  # its variance
+
+
+class _Pass(NamedTuple):
+    points: int  # values of x
+    panels: int  # along each ray from x
+    pairs: int  # of opposite rays
+    tolerance: float
+
+
+def integrate(problem: Problem, quantity: Callable[[Neighbourhood], np.ndarray], floor: float = 0.0) -> float:
+    """`quantity` at the problem's x, or without one, its mean over the design.
+
+    Resolution doubles until passes agree, relative to the value or to `floor`, whichever is larger.
+    """
+    design, d = problem.design, problem.design.d
+    if d > MAX_DIMENSION:
+        raise NotApplicable(f"exact values are integrated in at most {MAX_DIMENSION} dimensions, not d = {d}")
+    first, reach = _first_pass(problem), problem.h_g * _link_reach(problem)
+    value = change = math.nan
+    for level in count():
+        points = first.points << level if problem.x is None else 1
+        radii, directions = _panels(first.panels << level), _directions(d, first.pairs << level)
+        size = points * len(radii[0]) * len(directions)
+        if size > _BUDGET:
+            break
+        xs, weights = _design_rule(design, points) if problem.x is None else (np.array([problem.x]), [1.0])
+        blocks = np.array_split(xs, min(points, math.ceil(size / _BLOCK)))
+        seen = np.hstack([_neighbourhood(problem, block, reach, directions, *radii) for block in blocks])
+        previous, value = value, float(quantity(Neighbourhood(*seen)) @ weights)
+        change = abs(value - previous) / max(abs(value), floor, 1e-300)
+        if change <= first.tolerance:
+            break
+    if not change <= _WORST_ACCEPTED:
+        raise NotApplicable(f"f or the link varies too fast to be integrated to within {_WORST_ACCEPTED:.0%}")
+    return value
+
+
+def _first_pass(problem: Problem) -> _Pass:
+    on_line = problem.design.d == 1
+    if problem.x is not None:
+        return _Pass(1, 4, 256, 1e-6 if on_line else 1e-4)
+    if problem.function.a is not None and problem.function.a < 1:  # rough: x matters more than the rays
+        return _Pass(2048, 1, 4, 1e-3 if on_line else 1e-2)
+    return _Pass(256, 2, 4, 1e-4 if on_line else 1e-3)
+
+
+@cache
+def gauss_legendre(nodes: int) -> tuple[np.ndarray, np.ndarray]:
+    """Nodes and weights on [0, 1]."""
+    points, weights = np.polynomial.legendre.leggauss(nodes)
+    return (points + 1) / 2, weights / 2
+
+
+def _neighbourhood(
+    problem: Problem,
+    xs: np.ndarray,
+    reach: float,
+    directions: np.ndarray,
+    radii: np.ndarray,
+    radial_weights: np.ndarray,
+) -> np.ndarray:
+    """Along rays from each x that end with the link or the domain, so that no jump lies inside one."""
+    design, d = problem.design, problem.design.d
+    lengths = np.minimum(reach, _distance_to_edge(design, xs, directions))[..., None]
+    r = lengths * radii
+    z = _positions(design, (xs[:, None, None] + r[..., None] * directions[:, None]).reshape(-1, d))
+    weights = problem.link.K(r / problem.h_g) * r ** (d - 1) * lengths * radial_weights
+    weights = weights.reshape(len(xs), -1) * design.density(z).reshape(len(xs), -1)
+    total = weights.sum(axis=1)
+    weights /= np.where(total > 0, total, 1)[:, None]
+    f = problem.function.f(_positions(design, xs))
+    rises = problem.function.f(z).reshape(len(xs), -1) - f[:, None]
+    bias = (weights * rises).sum(axis=1)
+    c = problem.alpha * total * d * unit_ball_volume(d) / len(directions)
+    variance = (weights * rises**2).sum(axis=1) - bias**2
+    return np.array([f, np.minimum(c, problem.alpha), np.where(total > 0, f + bias, 0), variance.clip(0)])
+
+
+def _positions(design: Design, xs: np.ndarray) -> np.ndarray:
+    return on_circle(xs[:, 0]) if design.circular else xs
+
+
+def _distance_to_edge(design: Design, xs: np.ndarray, directions: np.ndarray) -> np.ndarray:
+    if design.circular:
+        return np.full((len(xs), len(directions)), math.pi)
+    if math.isinf(design.diameter):
+        return np.linalg.norm(xs, axis=1)[:, None] + np.full(len(directions), _GAUSSIAN_REACH)
+    walls = np.where(directions > 0, design.high, design.low)
+    return ((walls - xs[:, None]) / directions).min(axis=2)
+
+
+def _link_reach(problem: Problem) -> float:
+    """The t past which K adds nothing to an integral."""
+    link = problem.link
+    if link.M2 is not None and math.isfinite(link.M2):
+        return link.M2
+    t = np.geomspace(1e-6, 1e9, 2048)
+    least = 1e-12 * (link.K(t) * t**problem.design.d).max()
+    for _ in range(3):  # closes in on the jump of a plug-in with compact support
+        matters = np.flatnonzero(link.K(t) * t**problem.design.d >= least)
+        t = np.linspace(t[matters[-1]], t[min(matters[-1] + 1, len(t) - 1)], 256)
+    return float(t[0])
+
+
+def _panels(panels: int) -> tuple[np.ndarray, np.ndarray]:
+    points, weights = gauss_legendre(8)
+    return (np.arange(panels)[:, None] + points).ravel() / panels, np.tile(weights, panels) / panels
+
+
+def _lattice(points: int, d: int) -> np.ndarray:
+    """Evenly spread points in the unit cube: midpoints along the first axis, irrational steps on the rest."""
+    return (np.arange(points)[:, None] + 0.5) * np.array([1 / points, *_IRRATIONAL_STEPS[d]]) % 1
+
+
+def _directions(d: int, pairs: int) -> np.ndarray:
+    """Evenly spread unit vectors, in opposite pairs."""
+    if d == 1:
+        half = np.ones((1, 1))
+    elif d == 2:
+        half = on_circle(math.pi * _lattice(pairs, 1)[:, 0])
+    else:
+        height, turn = _lattice(4 * pairs, 2).T
+        half = np.column_stack([height, np.sqrt(1 - height**2)[:, None] * on_circle(2 * math.pi * turn)])
+    return np.vstack([half, -half])
+
+
+def _design_rule(design: Design, points: int) -> tuple[np.ndarray, np.ndarray]:
+    """Points and weights for a mean over the design, crowded towards its edges, where the risk is steep."""
+    from scipy.special import ndtri
+
+    even = _lattice(points, design.d)
+    unit, weights = np.sin(math.pi * even / 2) ** 2, np.sin(math.pi * even).prod(axis=1)
+    if math.isinf(design.diameter):
+        return ndtri(unit), weights / weights.sum()
+    xs = design.low + (design.high - design.low) * unit
+    weights *= design.density(_positions(design, xs))
+    return xs, weights / weights.sum()
+
+
+# GNW in closed form, from Lemma 6 and Proposition 26.
+# Each function takes the `lpm` model's parameters as keywords, and `labelled`, the number of labelled
+# nodes (n - 1 unless given). Expectations are over their positions, the edges and the noise.
 
 _SIGNED_FLOOR = 1e-2  # a signed quantity may be 0, where no relative accuracy can be had
 

@@ -6,7 +6,7 @@ The loss is the mean squared error of theta. The rates are worst cases over a cl
 import math
 from typing import NamedTuple
 
-from lpmsim.errors import InputError
+from lpmsim.core.errors import InputError
 
 
 class Regime(NamedTuple):

@@ -9,8 +9,8 @@ import numpy as np
 from benchmarks.baselines import SIGMA2, Literal, M, Q, Tuned
 from benchmarks.sweeps import cost_of_sweep
 from benchmarks.timing import Row
-from lpmsim.study.plan import make_plan
-from lpmsim.sweep.cell import Cell
+from lpmsim.engine.cell import Cell
+from lpmsim.engine.plan import make_plan
 
 LENGTH_SCALES = np.geomspace(0.02, 0.5, 6).tolist()
 SEEDS = {200: 400, 500: 200, 1000: 70, 2000: 20}  # for about 2.5 s of sweep

@@ -5,9 +5,9 @@ from typing import Any
 
 from benchmarks.sampling import radius_for
 from benchmarks.timing import Row
+from lpmsim.engine.cell import Cell
+from lpmsim.engine.plan import make_plan
 from lpmsim.registry import ESTIMATORS
-from lpmsim.study.plan import make_plan
-from lpmsim.sweep.cell import Cell
 
 NEEDS_A_PLUG_IN = "enw"
 

@@ -13,7 +13,7 @@ import numpy as np
 from benchmarks.timing import Row, race
 from lpmsim import Graph, estimate_graphon
 from lpmsim.models.sbm import sbm
-from lpmsim.tasks.matrix_errors import squared_error
+from lpmsim.tasks.graphon.task import squared_error
 
 # graspologic pins an old NumPy, so it runs in an interpreter of its own.
 _GRASPOLOGIC = """

@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 import lpmsim
-from lpmsim.results.manifest import Manifest, StoredVariant
-from lpmsim.results.store import row_schema
+from lpmsim.engine.manifest import Manifest, StoredVariant
+from lpmsim.engine.store import row_schema
 
 TYPES = {bool: "bool", int: "int64", float: "float64", str: "string"}
 AWKWARD = [

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from lpmsim.analysis import estimates
+from lpmsim.analysis import statistics
 
 STUDIES, SEEDS = 4000, 20
 GROUP = np.repeat(np.arange(STUDIES), SEEDS)
@@ -25,7 +25,7 @@ def coverage(estimate, truth, level=0.95):
 @given(st.lists(st.tuples(st.integers(0, 3), st.floats(-1e3, 1e3) | st.just(np.nan)), min_size=1))
 def test_means_agree_with_numpy_group_by_group(rows):
     group, values = map(np.array, zip(*rows, strict=True))
-    estimate = estimates.mean(group, 4, values)
+    estimate = statistics.mean(group, 4, values)
     for number in range(4):
         own = values[(group == number) & ~np.isnan(values)]
         assert estimate.count[number] == len(own)
@@ -34,23 +34,23 @@ def test_means_agree_with_numpy_group_by_group(rows):
 
 
 def test_a_small_spread_far_from_zero_keeps_its_precision():
-    assert one(estimates.mean, 1e9 + np.array([0.0, 1.0, 2.0])).mcse[0] == pytest.approx(3**-0.5)
+    assert one(statistics.mean, 1e9 + np.array([0.0, 1.0, 2.0])).mcse[0] == pytest.approx(3**-0.5)
 
 
 def test_symmetric_values_get_students_interval():
     values = np.array([1.0, 2.0, 3.0, 4.0, 5.0])
     expected = stats.t.interval(0.9, 4, values.mean(), stats.sem(values))
-    np.testing.assert_allclose(np.ravel(one(estimates.mean, values).interval(0.9)), expected)
+    np.testing.assert_allclose(np.ravel(one(statistics.mean, values).interval(0.9)), expected)
 
 
 def test_equal_values_have_an_interval_of_no_width():
-    assert np.ravel(one(estimates.mean, [2.0] * 5).interval(0.95)).tolist() == [2.0, 2.0]
+    assert np.ravel(one(statistics.mean, [2.0] * 5).interval(0.95)).tolist() == [2.0, 2.0]
 
 
 def test_the_variance_has_the_jackknifes_standard_error():
     values = np.random.default_rng(0).exponential(size=12)
     without = [np.delete(values, left_out).var(ddof=1) for left_out in range(12)]
-    estimate = one(estimates.variance, values)
+    estimate = one(statistics.variance, values)
     assert estimate.value[0] == pytest.approx(values.var(ddof=1))
     assert estimate.mcse[0] == pytest.approx(np.sqrt(11 * np.var(without)))
 
@@ -60,7 +60,7 @@ def test_the_variance_has_the_jackknifes_standard_error():
     "truth", [stats.norm(3), stats.t(4), stats.gamma(4), stats.chi2(1)], ids=lambda law: law.dist.name
 )
 def test_intervals_of_means_cover_at_their_rate(truth, level):
-    estimate = estimates.mean(GROUP, STUDIES, truth.rvs(len(GROUP), random_state=1))
+    estimate = statistics.mean(GROUP, STUDIES, truth.rvs(len(GROUP), random_state=1))
     error = np.sqrt(level * (1 - level) / STUDIES)
     assert level - 3 * error < coverage(estimate, truth.mean(), level) < level + 0.2 * (1 - level) + 3 * error
 
@@ -69,10 +69,10 @@ def test_intervals_of_paired_ratios_cover_at_their_rate():
     rng = np.random.default_rng(2)
     shared = rng.gamma(4, size=len(GROUP))
     above, below = 3 * shared * rng.gamma(9, size=len(GROUP)), shared * rng.gamma(9, size=len(GROUP))
-    assert coverage(estimates.ratio(GROUP, STUDIES, above, below), 3.0) == pytest.approx(0.95, abs=0.015)
+    assert coverage(statistics.ratio(GROUP, STUDIES, above, below), 3.0) == pytest.approx(0.95, abs=0.015)
 
 
 def test_intervals_of_variances_cover_at_their_rate():
     group = np.repeat(np.arange(STUDIES), 100)
     values = np.random.default_rng(3).normal(5, 2, size=len(group))
-    assert coverage(estimates.variance(group, STUDIES, values), 4.0) == pytest.approx(0.95, abs=0.02)
+    assert coverage(statistics.variance(group, STUDIES, values), 4.0) == pytest.approx(0.95, abs=0.02)

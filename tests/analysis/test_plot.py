@@ -8,7 +8,7 @@ from PIL import Image
 
 import lpmsim
 from lpmsim import InputError
-from lpmsim.analysis.style import line_style
+from lpmsim.core.figures import line_style
 from tests.analysis.folders import AWKWARD, figure_6, grid, make_run, noisy, rate_points
 
 pytestmark = pytest.mark.filterwarnings("error")

@@ -8,9 +8,8 @@ import pytest
 from markdown_it import MarkdownIt
 from rich.cells import cell_len
 
-from lpmsim.analysis.latex import latex_text
 from lpmsim.analysis.summary import notes_of
-from lpmsim.analysis.tables import format_table, select_columns
+from lpmsim.analysis.tables import format_table, latex_text, select_columns
 from tests.analysis.folders import AWKWARD, grid, make_run, noisy
 
 

@@ -10,10 +10,9 @@ from typer.testing import CliRunner
 
 from lpmsim import Graph, InputError
 from lpmsim.cli.app import app
-from lpmsim.contracts.graphon_fit import GraphonFit
-from lpmsim.contracts.matrices import BlockMatrix
-from lpmsim.fitting.graphon_figure import sorted_matrices
-from lpmsim.fitting.graphon_files import write_fit
+from lpmsim.core.matrices import BlockMatrix
+from lpmsim.tasks.graphon.estimate import sorted_matrices, write_fit
+from lpmsim.tasks.graphon.fit import GraphonFit
 
 NAMES = ["007", "7", "@ann", "-5", "Lee, Zoë", "C#", "node", "=1+1", "@SUM(A1)", "NA"]
 

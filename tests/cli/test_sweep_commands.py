@@ -8,8 +8,8 @@ import numpy as np
 import pandas
 import pytest
 
-from lpmsim.cache import cache_root
-from tests.sweep.studies import command, method, rows, saved, study
+from lpmsim.machine import cache_root
+from tests.engine.studies import command, method, rows, saved, study
 
 
 def modules_after(code, **options):
@@ -40,8 +40,8 @@ def test_a_script_needs_no_main_guard_and_no_ray(tmp_path):
 def test_a_second_run_compiles_nothing(swept):
     script = """
 from numba.core import event
-from lpmsim.study.plan import make_plan
-from lpmsim.sweep.cell import Cell
+from lpmsim.engine.plan import make_plan
+from lpmsim.engine.cell import Cell
 with event.install_recorder("numba:compile") as compiled:
     plan = make_plan(%r)
     Cell(plan, 0, 0).score(plan.variants[0])

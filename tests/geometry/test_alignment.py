@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import spatial, stats
 
-from lpmsim.geometry.alignment import TURN, align_angles, distances_between, on_circle, procrustes
+from lpmsim.geometry.points import TURN, align_angles, distances_between, on_circle, procrustes
 
 
 @pytest.mark.parametrize("d", [1, 2, 3])

@@ -9,8 +9,7 @@ from scipy.spatial.distance import cdist
 
 from lpmsim import Graph, InputError, NotApplicable, as_graph, embed, hop_distances, sample_lpm
 from lpmsim.geometry import spectral
-from lpmsim.geometry.mds import classical_mds
-from lpmsim.geometry.shortest_paths import sp_memory, sp_positions
+from lpmsim.geometry.shortest_paths import classical_mds, sp_memory, sp_positions
 from lpmsim.geometry.spectral import spectral_memory, spectral_positions, thresholded
 from tests.naive import geometry as naive
 

@@ -4,9 +4,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lpmsim import InputError, as_graph, embed
+from lpmsim.core.graph import Graph
 from lpmsim.geometry.lar import MAX_NODES, lar_positions
-from lpmsim.graph.graph import Graph
-from lpmsim.kernels.lar import circular_medians
+from lpmsim.kernels.positions import circular_medians
 from tests.naive import cited_recovery as naive
 
 

@@ -5,8 +5,7 @@ from scipy.spatial import procrustes
 from scipy.spatial.distance import pdist, squareform
 
 import lpmsim
-from lpmsim.geometry.dimension import positions_of_any_dimension
-from lpmsim.geometry.mle import latent_fit, refine
+from lpmsim.geometry.mle import latent_fit, positions_of_any_dimension, refine
 from lpmsim.geometry.shortest_paths import sp_positions
 from lpmsim.kernels.likelihood import EDGE, NON_EDGE, SOFTENING, UNSEEN, edge_loss
 

@@ -3,8 +3,8 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from lpmsim import InputError, as_graph, embed
+from lpmsim.core.graph import Graph
 from lpmsim.geometry.rgg import MAX_NODES, rgg_distances, rgg_distances_from, rgg_positions
-from lpmsim.graph.graph import Graph
 from tests.naive.cited_recovery import one_legged_distances, planar_rgg_distances, rms_error
 
 

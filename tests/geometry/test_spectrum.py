@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lpmsim import Graph, NotApplicable, as_graph, sample_lpm
-from lpmsim.geometry.spectrum import eigenpairs_above_bulk, leading_eigenpairs
+from lpmsim.geometry.eigenpairs import eigenpairs_above_bulk, leading_eigenpairs
 from tests.naive import geometry as naive
 
 SYMMETRIC = {

@@ -5,12 +5,11 @@ import pytest
 from numpy.random import default_rng
 
 from lpmsim import InputError
-from lpmsim.contracts.declarations import model_traits
-from lpmsim.models.bicluster import bicluster
+from lpmsim.core.declarations import model_traits
+from lpmsim.core.options import checked_options
 from lpmsim.models.graphon import fractal, graphon
+from lpmsim.models.matrices import bicluster, design_1d, design_2d
 from lpmsim.models.sbm import sbm
-from lpmsim.models.unknown_design import design_1d, design_2d
-from lpmsim.options import checked_options
 from tests.naive import graphons as naive
 
 

@@ -5,10 +5,9 @@ import pytest
 from scipy import stats
 
 import lpmsim
-from lpmsim.contracts.declarations import model_traits
+from lpmsim.core.declarations import model_traits
 from lpmsim.models.designs import design_of
-from lpmsim.models.functions import function_of
-from lpmsim.models.links import link_of
+from lpmsim.models.functions import function_of, link_of
 from lpmsim.models.lpm import lpm, lpm_parameters
 from tests.naive.smoothing import distance_matrix
 

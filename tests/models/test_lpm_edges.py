@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from scipy.spatial import cKDTree
 
 import lpmsim
-from lpmsim.models import edges
+from lpmsim.models import lpm as edges
 from lpmsim.models.designs import design_of
-from lpmsim.models.links import link_of
+from lpmsim.models.functions import link_of
 from tests.naive.smoothing import distance_matrix
 
 LINKS = {

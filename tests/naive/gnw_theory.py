@@ -4,7 +4,7 @@ import numpy as np
 from scipy.integrate import quad
 from scipy.stats import binom
 
-from lpmsim.geometry.alignment import distances_between
+from lpmsim.geometry.points import distances_between
 from lpmsim.theory.problem import problem_of
 
 

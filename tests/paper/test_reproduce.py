@@ -7,10 +7,9 @@ from typer.testing import CliRunner
 
 from lpmsim import InputError, run_sweep
 from lpmsim.cli.app import app
-from lpmsim.paper.rates import save_slopes, slope_table
-from lpmsim.paper.reproduce import chosen, reproduce
-from lpmsim.study.bundled import bundled_studies
-from lpmsim.study.plan import make_plan
+from lpmsim.engine.plan import make_plan
+from lpmsim.engine.study import bundled_studies
+from lpmsim.paper.reproduce import chosen, reproduce, save_slopes, slope_table
 
 PNG = b"\x89PNG"
 

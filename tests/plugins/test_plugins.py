@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 import lpmsim
+from lpmsim.engine.cell import Cell
+from lpmsim.engine.plan import make_plan
+from lpmsim.engine.study import FOLDER
 from lpmsim.plugins.sources import Sources
 from lpmsim.registry import ESTIMATORS
-from lpmsim.study.bundled import FOLDER
-from lpmsim.study.plan import make_plan
-from lpmsim.sweep.cell import Cell
-from tests.sweep import methods
-from tests.sweep.studies import METHODS, command, rows, study
+from tests.engine import methods
+from tests.engine.studies import METHODS, command, rows, study
 
 
 def sample(**parameters):

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 import lpmsim
-from lpmsim.results.compatibility import manifest_of
-from lpmsim.sweep.cell import Cell
-from lpmsim.sweep.replay import Archive
+from lpmsim.engine.cell import Cell
+from lpmsim.engine.extension import manifest_of
+from lpmsim.engine.replay import Archive
 
 STATUSES = {
     "format-1/regression": {"ok": 168, "skipped": 6, "failed": 6},

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import lpmsim
-from lpmsim.smoothing.folds import FOLDS, Folds
 from lpmsim.smoothing.graph_ridge import GraphRidge
+from lpmsim.smoothing.stacking import FOLDS, Folds
 
 
 @pytest.fixture(params=[0.01, 0.3], ids=["sparse", "dense"])

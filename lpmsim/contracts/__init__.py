@@ -1,1 +1,0 @@
-"""What models, estimators and the engine hand to one another."""

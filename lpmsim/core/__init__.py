@@ -1,0 +1,1 @@
+"""The floor that both wings stand on: graphs, samples, trials, declarations, options and errors."""

@@ -1,0 +1,1 @@
+"""From a study to stored rows. It knows models, tasks and estimators by their declarations alone."""

@@ -1,0 +1,82 @@
+"""What a sweep would cost, judged from a few pilot cells. Nothing is written."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow.compute as pc
+
+from lpmsim.engine.extension import extended, labels_to_redo, manifest_of
+from lpmsim.engine.ledger import STORED_COLUMNS, Ledger, to_repeat
+from lpmsim.engine.local import LocalPool
+from lpmsim.engine.plan import Plan
+from lpmsim.engine.store import read_parts, stored_manifest
+from lpmsim.engine.supervisor import WorkerLost, cell_memory, check_fit
+from lpmsim.engine.sweep import largest_cell_before_start, ray_address
+from lpmsim.engine.worker import Batch
+
+PILOT_POINTS = 8
+PILOT_REPLICATES = 4  # at most: a worker stops a batch after half a second
+
+
+@dataclass(frozen=True)
+class Forecast:
+    missing_rows: int
+    stored_rows: int
+    workers: int
+    pilots: int = 0
+    cpu_seconds: float = 0.0
+    memory: float = 0.0  # bytes, for the largest cell
+    failures: tuple[str, ...] = ()
+
+
+def forecast(
+    plan: Plan, folder: Path, workers: int | None, ray: str | None, redo: list[str], retry_failed: bool
+) -> Forecast:
+    stored, planned = stored_manifest(folder), manifest_of(plan)
+    redone = labels_to_redo(redo, stored or planned)
+    extended(stored, planned, redone)
+    pool = LocalPool(plan, workers)
+    memory = cell_memory(plan)
+    check_fit(plan, largest_cell_before_start(ray_address(ray)))
+    parts = read_parts(folder, STORED_COLUMNS)
+    ledger = Ledger(plan, (p.filter(pc.invert(to_repeat(p, plan, redone, retry_failed))) for p in parts))
+    work = ledger.next_work()
+    workers = workers or pool.capacity()
+    if not len(work.cells):
+        return Forecast(0, ledger.stored, workers)
+    # The memory estimate grows with nodes and edges, so it also ranks the points by time.
+    cells_at = np.bincount(work.cells % len(plan.points), minlength=len(plan.points))
+    ranked = np.array([point for point in np.argsort(memory, kind="stable") if cells_at[point]])
+    ranks = np.unique(np.linspace(0, len(ranked) - 1, PILOT_POINTS).round().astype(int))
+    ranks = ranks[memory[ranked[ranks]] <= pool.largest_cell()]
+    seconds, peak, failures = _run_pilots(plan, pool, ranked[ranks], work.variants)
+    per_cell = np.exp(np.interp(np.arange(len(ranked)), ranks, np.log(seconds))) if seconds else np.nan
+    cpu_seconds = float((per_cell * cells_at[ranked]).sum())
+    largest = max(memory[ranked[-1]], peak)
+    return Forecast(
+        int(work.wanted.sum()), ledger.stored, workers, len(ranks), cpu_seconds, largest, failures
+    )
+
+
+def _run_pilots(
+    plan: Plan, pool: LocalPool, points: np.ndarray, variants: np.ndarray
+) -> tuple[list[float], int, tuple[str, ...]]:
+    """Each point's seconds a cell, the peak memory, and one failure for each estimator that has any."""
+    seconds, peak, failures = [], 0, {}
+    worker = pool.start()
+    try:
+        worker.ready.result()
+        for point in [*points[:1], *points]:  # the first twice: its first run pays for imports
+            cells = point + len(plan.points) * np.arange(PILOT_REPLICATES)
+            report = worker.submit(Batch(cells, np.tile(variants, (len(cells), 1)))).result()
+            seconds.append(float(np.median(report.cell_seconds)))
+            peak = max([peak, *report.peaks.values()])
+            for index in report.rows.failures:
+                label = plan.variants[report.rows.variant[index]].label
+                failures[label] = f"{label} at {plan.describe(point)}: {report.rows.reason[index]}"
+    except WorkerLost as loss:
+        return [], peak, (*failures.values(), f"a pilot cell crashed or passed the time limit ({loss})")
+    finally:
+        worker.kill()
+    return seconds[1:], peak, tuple(failures.values())

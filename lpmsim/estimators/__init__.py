@@ -1,1 +1,0 @@
-"""Estimators, by task. They never import models."""

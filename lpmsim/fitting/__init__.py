@@ -1,1 +1,0 @@
-"""Estimators applied to a user's own graph."""

@@ -1,1 +1,0 @@
-"""The immutable Graph and the work that estimators share through it."""

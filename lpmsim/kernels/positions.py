@@ -1,0 +1,158 @@
+"""Steps of position recovery: distances in a random geometric graph, and refining on the circle."""
+
+import numpy as np
+
+from lpmsim.kernels.jit import kernel
+from lpmsim.kernels.primitives import popcount, trailing_zeros
+
+LEVELS = 255  # a leg's length is a whole number of 1/255ths of the radius
+_TILE = 64
+
+
+@kernel
+def leg_lengths(
+    indptr: np.ndarray, indices: np.ndarray, bits: np.ndarray, length_by_overlap: np.ndarray
+) -> np.ndarray:
+    """Each edge's length, looked up by the share of their closed neighbourhoods that its ends share.
+
+    Common neighbours are counted in the packed adjacency matrix `bits`, or if it is empty, in the lists.
+    """
+    n, words = len(indptr) - 1, bits.shape[1]
+    lengths = np.empty(len(indices), np.uint8)
+    mirrored = np.zeros(n, np.int64)  # neighbours are sorted, so the reverse edges are met in order
+    marked = np.zeros(n, np.uint8)
+    steps = len(length_by_overlap) - 1
+    for i in range(n):
+        for j in indices[indptr[i] : indptr[i + 1]]:
+            marked[j] = 1
+        for edge in range(indptr[i] + mirrored[i], indptr[i + 1]):
+            j = indices[edge]
+            common = 2  # the two ends themselves
+            if words:
+                for word in range(words):
+                    common += popcount(bits[i, word] & bits[j, word])
+            else:
+                theirs = indices[indptr[j] : indptr[j + 1]]
+                for place in range(len(theirs)):
+                    common += marked[np.uint32(theirs[place])]
+            sizes = indptr[i + 1] - indptr[i] + indptr[j + 1] - indptr[j] + 2
+            length = length_by_overlap[int(2.0 * common / sizes * steps + 0.5)]
+            lengths[edge] = length
+            lengths[indptr[j] + mirrored[j]] = length
+            mirrored[j] += 1
+        for j in indices[indptr[i] : indptr[i + 1]]:
+            marked[j] = 0
+    return lengths
+
+
+@kernel
+def first_legs_to_landmarks(
+    indptr: np.ndarray, indices: np.ndarray, lengths: np.ndarray, hops: np.ndarray
+) -> np.ndarray:
+    """n x k: the shortest edge at i that starts a shortest path to each landmark.
+
+    `hops` is n x k, modulo 256.
+    """
+    n, k = hops.shape
+    legs = np.full((n, k), LEVELS, np.uint8)
+    for i in range(n):
+        own, row = hops[i], legs[i]
+        for edge in range(indptr[i], indptr[i + 1]):
+            other, length = hops[indices[edge]], lengths[edge]
+            for landmark in range(k):
+                nearer = np.uint8(other[landmark] + 1) == own[landmark]
+                row[landmark] = min(row[landmark], length if nearer else np.uint8(LEVELS))
+    return legs
+
+
+@kernel
+def first_legs(
+    indptr: np.ndarray, indices: np.ndarray, lengths: np.ndarray, low: np.ndarray, high: np.ndarray
+) -> np.ndarray:
+    """n x n: the shortest edge at i that starts a shortest path to j.
+
+    Neighbours' hop counts differ by at most one, so their last two bits, packed by row in `low` and
+    `high`, tell which is nearer to each of 64 nodes at once.
+    """
+    n, words = low.shape
+    legs = np.zeros((n, n), np.uint8)
+    unreached = np.empty(words, np.uint64)
+    reached = np.empty(words, np.uint64)
+    first_of_length = np.empty(LEVELS + 1, np.int64)
+    next_of_length = np.empty(n, np.int64)
+    for i in range(n):
+        for word in range(words):
+            unreached[word] = ~np.uint64(0)
+        for length in range(LEVELS + 1):
+            first_of_length[length] = -1
+        for edge in range(indptr[i], indptr[i + 1]):
+            next_of_length[indices[edge]] = first_of_length[lengths[edge]]
+            first_of_length[lengths[edge]] = indices[edge]
+        for length in range(LEVELS + 1):
+            w = first_of_length[length]
+            if w < 0:
+                continue
+            for word in range(words):
+                reached[word] = 0
+            while w >= 0:
+                for word in range(words):
+                    carried = high[w, word] ^ low[w, word]  # the high bit of its count plus one
+                    reached[word] |= (low[w, word] ^ low[i, word]) & ~(carried ^ high[i, word])
+                w = next_of_length[w]
+            for word in range(words):
+                fresh = reached[word] & unreached[word]
+                unreached[word] ^= fresh
+                while fresh:
+                    legs[i, 64 * word + trailing_zeros(fresh)] = length
+                    fresh &= fresh - np.uint64(1)
+    return legs
+
+
+@kernel
+def cut_first_hops(distances: np.ndarray, legs: np.ndarray, steps: int) -> None:
+    """Turn hop counts into distances, `steps` to the hop, with one hop cut to the mean of both ends' legs."""
+    n, scale = len(legs), np.float32(steps / (2 * LEVELS))
+    opposite = np.empty((_TILE, n), np.uint8)  # some columns of `legs`, read a cache line at a time
+    for start in range(0, n, _TILE):
+        rows = min(_TILE, n - start)
+        for j in range(n):
+            for row in range(rows):
+                opposite[row, j] = legs[j, start + row]
+        for row in range(rows):
+            i = start + row
+            for j in range(n):
+                leg = np.int32(scale * np.float32(np.int32(legs[i, j] + opposite[row, j])) + np.float32(0.5))
+                distances[i, j] = (distances[i, j] - 1) * steps + leg
+            distances[i, i] = 0
+
+
+@kernel
+def circular_medians(indptr: np.ndarray, indices: np.ndarray, places: np.ndarray, m: int) -> np.ndarray:
+    """For each node, the one of m places round a circle with the least total arc to its neighbours.
+
+    `places` holds each node's place, or -1 for a node that is not to be counted.
+    """
+    n = len(indptr) - 1
+    medians = np.empty(n, np.int64)
+    taken = np.zeros(2 * m + 1, np.int8)  # two turns of the circle, after a slot for the uncounted
+    turns = taken[1:]
+    before_opposite, after_opposite = turns[m // 2 :], turns[(m + 1) // 2 :]
+    for i in range(n):
+        for place in range(m):
+            turns[place] = 0
+        for edge in range(indptr[i], indptr[i + 1]):
+            taken[places[indices[edge]] + 1] = 1
+        for place in range(m):
+            turns[m + place] = turns[place]
+        # The total's change from one place to the next: +1 for each neighbour behind, -1 for each ahead.
+        slope = 0
+        for place in range(1, m // 2 + 1):
+            slope += after_opposite[place] - turns[place]
+        total = least = best = 0
+        for place in range(1, m):
+            total += slope
+            if total < least:
+                least, best = total, place
+            slope += 2 * turns[place] - before_opposite[place] - after_opposite[place]
+        medians[i] = best
+    return medians

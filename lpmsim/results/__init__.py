@@ -1,1 +1,0 @@
-"""The run folder: its manifest and Parquet parts."""

@@ -1,1 +1,0 @@
-"""From a TOML study to a validated plan of cells."""

@@ -1,1 +1,0 @@
-"""Running a plan's cells on local processes or Ray actors."""

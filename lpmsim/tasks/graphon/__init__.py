@@ -1,0 +1,1 @@
+"""Estimating edge probabilities."""

@@ -1,0 +1,255 @@
+"""The search for a graph's least-squares classes: local descent from several starts, splits and merges."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lpmsim.core.graph import Graph
+from lpmsim.core.matrices import BlockMatrix
+from lpmsim.geometry.eigenpairs import Eigenpairs
+from lpmsim.kernels.blocks import descend, improve_classes, seed_classes, tally
+
+
+def density(graph: Graph) -> float:
+    return 2 * graph.edges / (graph.n * (graph.n - 1))
+
+
+def pair_counts(sizes: np.ndarray) -> np.ndarray:
+    """The ordered pairs of distinct nodes between every two classes."""
+    return sizes[:, None] * sizes - np.diag(sizes)
+
+
+def graph_means(graph: Graph, labels: np.ndarray) -> BlockMatrix:
+    labels = renumbered(labels)
+    _, edges, sizes = tally(graph.indptr, graph.indices, labels, int(labels.max()) + 1)
+    pairs = pair_counts(sizes)
+    return BlockMatrix(np.where(pairs > 0, edges / np.maximum(pairs, 1), density(graph)), labels)
+
+
+def matrix_means(matrix: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> BlockMatrix:
+    rows, columns = renumbered(rows), renumbered(columns)
+    sums = class_sums(class_sums(matrix, rows).T, columns).T
+    return BlockMatrix(sums / np.outer(np.bincount(rows), np.bincount(columns)), rows, columns)
+
+
+def class_sums(matrix: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """The sum of the rows in each class."""
+    from scipy.sparse import csc_array
+
+    return (
+        csc_array((np.ones(len(rows), np.result_type(matrix, np.float32)), rows, np.arange(len(rows) + 1)))
+        @ matrix
+    )
+
+
+def renumbered(labels: np.ndarray) -> np.ndarray:
+    """The same classes as int32, numbered from 0 in the order of their first members."""
+    _, first, inverse = np.unique(labels, return_index=True, return_inverse=True)
+    return np.argsort(np.argsort(first)).astype(np.int32)[inverse]
+
+
+def bernoulli_cost(ones: np.ndarray, trials: np.ndarray) -> float:
+    """Minus the log-likelihood of these counts at their own shares."""
+    return sum(
+        -float(np.sum(count * np.log(np.maximum(count, 1) / np.maximum(trials, 1))))
+        for count in (ones, trials - ones)
+    )
+
+
+def label_cost(sizes: np.ndarray) -> float:
+    """The length in nats of a code for the class shares and the labels: about n log k for equal classes.
+
+    Charging n log k whatever the sizes would let a large class split on noise alone.
+    """
+    n = float(sizes.sum())
+    return float(sizes @ np.log(n / np.maximum(sizes, 1))) + (len(sizes) - 1) / 2 * math.log(n)
+
+
+_DIRECT_SIZE = 100
+
+
+def rough_eigenpairs(matrix: Any, count: int, rng: np.random.Generator) -> Eigenpairs:
+    """The eigenpairs of largest magnitude of a sparse or dense symmetric matrix, to about 1%."""
+    from scipy.sparse.linalg import eigsh
+
+    n = matrix.shape[0]
+    if n <= max(_DIRECT_SIZE, 3 * count):
+        values, vectors = np.linalg.eigh(matrix @ np.eye(n))
+    elif not np.any(matrix @ rng.random(n, np.float32)):
+        values, vectors = np.zeros(count), np.eye(n, count)
+    else:
+        values, vectors = eigsh(matrix, count, tol=1e-2, rng=rng)
+    order = np.argsort(-np.abs(values))[:count]
+    return Eigenpairs(values[order].astype(float), vectors[:, order].astype(float))
+
+
+def spectral_points(graph: Graph, dimensions: int, rng: np.random.Generator) -> tuple[np.ndarray, int]:
+    """Eigenvectors times eigenvalues, and how many of them stand out from the noise (at least 1).
+
+    Each node is scaled by its degree plus the mean degree, or hubs would take the vectors of a sparse graph.
+    """
+    from scipy.sparse import csr_array
+
+    mean_degree = 2 * graph.edges / graph.n or 1.0
+    scale = ((graph.degrees + mean_degree) ** -0.5).astype(np.float32)
+    weights = np.repeat(scale, graph.degrees) * scale.take(graph.indices)
+    matrix = csr_array((weights, graph.indices, graph.indptr.astype(np.int32)), shape=(graph.n, graph.n))
+    values, vectors = rough_eigenpairs(matrix, dimensions, rng)
+    noise = 1.02 * math.sqrt((1 - density(graph)) / mean_degree)
+    return vectors * values, max(1, int(np.sum(np.abs(values) > noise)))
+
+
+def k_means(points: np.ndarray, k: int, rng: np.random.Generator) -> np.ndarray:
+    points = np.ascontiguousarray(points)
+    labels = seed_classes(points, rng.random((k, 4 + int(math.log2(k)))))
+    improve_classes(points, labels, k, 10)
+    return labels
+
+
+def equal_bins(values: np.ndarray, k: int) -> np.ndarray:
+    return (np.argsort(np.argsort(values, kind="stable")) * k // len(values)).astype(np.int32)
+
+
+def small_input_starts(n: int) -> int:
+    """Random starts to add where they cost nothing and the spectrum says little: none past n = 170."""
+    return min(500, 30_000 // n**2)
+
+
+def random_classes(n: int, k: int, rng: np.random.Generator) -> np.ndarray:
+    """Classes of uneven sizes: on small inputs the best partition often has a class of one or two."""
+    return np.searchsorted(np.sort(rng.random(k - 1)), rng.random(n)).astype(np.int32)
+
+
+def with_classes_split(
+    points: np.ndarray, labels: np.ndarray, k: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Up to k classes, by halving those that 2-means improves most."""
+    classes = int(labels.max()) + 1
+    halves = []
+    for label in range(classes):
+        members = np.flatnonzero(labels == label)
+        if len(members) > 1:
+            centred = points[members] - points[members].mean(axis=0)
+            second = k_means(centred, 2, rng) == 1
+            count = int(second.sum())
+            gain = np.square(second @ centred).sum() * len(members) / max(1, count * (len(members) - count))
+            halves.append((gain, members[second]))
+    halves.sort(key=lambda half: -half[0])
+    split = labels.copy()
+    for label, (_, members) in zip(range(classes, k), halves, strict=False):
+        split[members] = label
+    return split
+
+
+MAX_CHOSEN = 64
+_LEVEL_COST = 0.7  # less fits noise on nearly flat graphons, and more blurs steep ones
+_DIMENSIONS = 64
+
+
+class Partition(NamedTuple):
+    labels: np.ndarray
+    edges: np.ndarray
+    sizes: np.ndarray
+
+    @property
+    def k(self) -> int:
+        return len(self.sizes)
+
+    @property
+    def explained(self) -> float:
+        """The sum of squares of the data, less that of the residuals."""
+        return float(np.sum(self.edges**2 / np.maximum(pair_counts(self.sizes), 1)))
+
+    @property
+    def cost(self) -> float:
+        """Minus the Bernoulli log-likelihood, plus the cost of writing down the labels and the levels.
+
+        Squared error would treat all blocks as equally noisy, and so split the dense ones of a sparse graph.
+        """
+        deviance = bernoulli_cost(self.edges, pair_counts(self.sizes)) / 2
+        return deviance + _LEVEL_COST * self.k**2 + label_cost(self.sizes)
+
+
+class BlockSearch:
+    """Searches on one graph. They share its spectral coordinates."""
+
+    def __init__(self, graph: Graph, rng: np.random.Generator, restarts: int = 0) -> None:
+        self.graph, self.rng, self.restarts = graph, rng, restarts
+        self.points, self.signals = np.zeros((graph.n, 0)), 0
+
+    def with_classes(self, k: int) -> Partition:
+        """The partition into k classes with the least squared error that the search finds."""
+        if k == 1:
+            return self._descend(np.zeros(self.graph.n, np.int32), 1)
+        self._embed(k)
+        starts = [k_means(self.points[:, :k], k, self.rng), equal_bins(self.graph.degrees, k)]
+        starts += [k_means(self.points[:, : min(k, self.signals)], k, self.rng)]
+        for _ in range(self.restarts):
+            starts.append(k_means(self.points[:, : self.rng.integers(1, k + 1)], k, self.rng))
+        starts += [random_classes(self.graph.n, k, self.rng) for _ in range(small_input_starts(self.graph.n))]
+        return self._polished(_best([self._descend(labels, k) for labels in starts]))
+
+    def path(self, k_max: int = MAX_CHOSEN) -> list[Partition]:
+        """Good partitions for k = 1, 2, ..., in growing steps, until more classes no longer pay."""
+        k_max = min(k_max, self.graph.n // 2)
+        found = [self.with_classes(1)]
+        best = found[0]
+        while (k := found[-1].k) < min(k_max, max(1.3 * best.k + 1, self.signals + 1)):
+            k = min(k_max, k + max(1, k // 4))
+            if self.signals == self.points.shape[1] < k:
+                self._embed(max(8, 2 * self.signals))
+            dimensions = min(k, max(2, self.signals))
+            starts = [k_means(self.points[:, :dimensions], k, self.rng) for _ in range(1 + self.restarts)]
+            starts.append(self._split(found[-1], k))
+            found.append(_best([self._descend(labels, k) for labels in starts]))
+            best = min(best, found[-1], key=lambda partition: partition.cost)
+        # Merging down from above fills the gaps between the steps, and mends classes that were cut in two.
+        above = next((partition for partition in found if partition.k > best.k), best)
+        while above.k > max(2, 0.8 * best.k):
+            above = self._merged(above)
+            found.append(above)
+        return found
+
+    def chosen(self, k_max: int = MAX_CHOSEN) -> Partition:
+        return min(self.path(k_max), key=lambda partition: partition.cost)
+
+    def _embed(self, dimensions: int) -> None:
+        dimensions = min(dimensions, _DIMENSIONS, self.graph.n)
+        if dimensions > self.points.shape[1]:
+            self.points, self.signals = spectral_points(self.graph, dimensions, self.rng)
+
+    def _descend(self, labels: np.ndarray, k: int) -> Partition:
+        _, edges, sizes = descend(self.graph.indptr, self.graph.indices, labels, k)
+        return Partition(labels, edges, sizes)
+
+    def _polished(self, best: Partition) -> Partition:
+        """Single moves cannot part two classes and join two others at once. A split and a merge can."""
+        for _ in range(min(best.k, self.graph.n - best.k)):
+            rival = self._merged(self._descend(self._split(best, best.k + 1), best.k + 1))
+            if rival.explained <= best.explained * (1 + 1e-12):
+                break
+            best = rival
+        return best
+
+    def _split(self, partition: Partition, k: int) -> np.ndarray:
+        return with_classes_split(self.points[:, : max(2, self.signals)], partition.labels, k, self.rng)
+
+    def _merged(self, partition: Partition) -> Partition:
+        """One class fewer: join the two whose rows of block means lie closest, by Ward's rule."""
+        sizes = np.maximum(partition.sizes, 1e-9)
+        rows = partition.edges / np.maximum(pair_counts(partition.sizes), 1) * np.sqrt(sizes)
+        lengths = np.square(rows).sum(axis=1)
+        losses = (lengths[:, None] + lengths - 2 * rows @ rows.T) / (1 / sizes[:, None] + 1 / sizes)
+        losses[np.tril_indices(partition.k)] = np.inf
+        kept, dropped = np.unravel_index(np.argmin(losses), losses.shape)
+        return self._descend(merged_labels(partition.labels, int(kept), int(dropped)), partition.k - 1)
+
+
+def merged_labels(labels: np.ndarray, kept: int, dropped: int) -> np.ndarray:
+    merged = np.where(labels == dropped, np.int32(kept), labels)
+    return merged - (merged > dropped)
+
+
+def _best(partitions: list[Partition]) -> Partition:
+    return max(partitions, key=lambda partition: partition.explained)

@@ -1,0 +1,1 @@
+"""Predicting the labels of nodes."""

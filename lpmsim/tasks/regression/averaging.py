@@ -1,0 +1,321 @@
+"""Local averages of the labels: over neighbours (GNW), or over true or estimated positions (NW and ENW)."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Literal
+
+import numpy as np
+
+from lpmsim.core.declarations import Size, Values, estimator
+from lpmsim.core.errors import InputError, NotApplicable
+from lpmsim.core.graph import Graph
+from lpmsim.core.options import Count, Dimension, NonNegative, Positive, Steps
+from lpmsim.core.sample import DEFAULT_SETTING, Setting
+from lpmsim.geometry.hops import MOST_NODES, HopMethod, hop_distances
+from lpmsim.geometry.lar import lar_memory, lar_positions
+from lpmsim.geometry.mle import STEPS, mle_memory, mle_positions
+from lpmsim.geometry.points import angles_of, on_circle
+from lpmsim.geometry.rgg import rgg_memory, rgg_positions
+from lpmsim.geometry.shortest_paths import Embedding, sp_memory, sp_positions
+from lpmsim.geometry.spectral import spectral_memory, spectral_positions
+from lpmsim.kernels.adjacency import neighbour_sums
+from lpmsim.smoothing.nadaraya_watson import (
+    Smoothed,
+    nadaraya_watson,
+    nadaraya_watson_on_distances,
+    smoothing_memory,
+)
+from lpmsim.smoothing.windows import KERNELS, KernelName, Labels, as_lengths
+from lpmsim.tasks.regression.task import Prediction
+
+
+@estimator(loo=True, smooth=True, memory=lambda size, options: 48 * size.n)
+def mean(
+    graph: Graph, labels: np.ndarray, rng: np.random.Generator, setting: Setting = DEFAULT_SETTING
+) -> np.ndarray:
+    """The mean of the known labels."""
+    y = Labels.of(labels)
+    others = np.column_stack([y.known.sum() - y.known, y.centred.sum() - y.centred])
+    return y.averages(others, own_label=setting.scoring == "smooth")
+
+
+@estimator(loo=True, smooth=True, memory=lambda size, options: 80 * size.n)
+def gnw(
+    graph: Graph, labels: np.ndarray, rng: np.random.Generator, setting: Setting = DEFAULT_SETTING
+) -> np.ndarray:
+    """Graphical Nadaraya-Watson, equation (24): the mean label of a node's neighbours."""
+    y = Labels.of(labels)
+    totals = neighbour_sums(graph.indptr, graph.indices, y.known, y.centred)
+    return y.averages(totals, own_label=setting.scoring == "smooth")
+
+
+Disconnected = Literal["components", "skip"]
+
+
+def skip_if_disconnected(pieces: int, disconnected: Disconnected) -> None:
+    if disconnected == "skip" and pieces > 1:
+        raise NotApplicable("the graph is disconnected")
+
+
+def nw_on_embedding(
+    embedding: Embedding,
+    labels: np.ndarray,
+    setting: Setting,
+    kernel: KernelName = "epanechnikov",
+    tau: float | None = None,
+    disconnected: Disconnected = "components",
+    aligned: bool = False,
+) -> Prediction:
+    """Average within each group under one bandwidth, cross-validated unless `tau` is given."""
+    positions, circular = embedding.positions, embedding.circular
+    groups = embedding.groups if np.count_nonzero(embedding.groups) else None
+    skip_if_disconnected(1 if groups is None else int(groups.max()) + 1, disconnected)
+    own_label = setting.scoring == "smooth"
+    fit = nadaraya_watson(
+        positions, labels, groups=groups, circular=circular, kernel=kernel, tau=tau, own_label=own_label
+    )
+    return Prediction(
+        fit.values,
+        fit.tau,
+        positions,
+        extras=_extras(fit, tau),
+        groups=groups,
+        circular=circular,
+        aligned=aligned,
+        M1=KERNELS[kernel].M1,
+    )
+
+
+def nw_on_distances(
+    distances: np.ndarray, labels: np.ndarray, setting: Setting, kernel: KernelName, tau: float | None
+) -> Prediction:
+    """The same for an n x n matrix, in which infinity, or an unsigned type's maximum, is unreachable."""
+    own_label = setting.scoring == "smooth"
+    fit = nadaraya_watson_on_distances(distances, labels, kernel=kernel, tau=tau, own_label=own_label)
+    row = as_lengths(distances[0 if setting.targets is None else setting.targets[0]])
+    return Prediction(fit.values, fit.tau, distances=row, extras=_extras(fit, tau), M1=KERNELS[kernel].M1)
+
+
+def _extras(fit: Smoothed, given_tau: float | None) -> dict[str, float]:
+    return {"tau_at_edge": float(fit.at_edge)} if given_tau is None else {}
+
+
+def _memory(size: Size, options: Values) -> float:
+    return smoothing_memory(size.n, size.d, options["kernel"])
+
+
+def _true_positions(n: int, setting: Setting) -> Embedding:
+    if setting.truth is None or setting.truth.positions is None:
+        raise NotApplicable("it needs the true latent positions, which these data do not have")
+    positions = np.asarray(setting.truth.positions, float).reshape(n, -1)
+    return Embedding(positions, np.zeros(n, np.int32), setting.truth.circular)
+
+
+@estimator(loo=True, smooth=True, oracle=True, memory=_memory)
+def nw_oracle(
+    graph: Graph,
+    labels: np.ndarray,
+    rng: np.random.Generator,
+    setting: Setting = DEFAULT_SETTING,
+    *,
+    kernel: KernelName = "epanechnikov",
+    tau: Positive | None = None,
+) -> Prediction:
+    """Nadaraya-Watson on the true positions, equation (19)."""
+    return nw_on_embedding(_true_positions(graph.n, setting), labels, setting, kernel, tau, aligned=True)
+
+
+@estimator(loo=True, smooth=True, oracle=True, memory=_memory)
+def nw_perturbed(
+    graph: Graph,
+    labels: np.ndarray,
+    rng: np.random.Generator,
+    setting: Setting = DEFAULT_SETTING,
+    *,
+    delta: NonNegative = 0.05,
+    kernel: KernelName = "epanechnikov",
+    tau: Positive | None = None,
+) -> Prediction:
+    """Nadaraya-Watson on true positions, each moved at random by up to `delta`, equation (51)."""
+    truth = _true_positions(graph.n, setting)
+    if truth.circular:
+        moved = on_circle(angles_of(truth.positions) + delta * rng.uniform(-1, 1, graph.n))
+    else:
+        # Dropping two coordinates of a uniform point on a sphere leaves a uniform point in the ball.
+        normals = rng.standard_normal((graph.n, truth.positions.shape[1] + 2))
+        moved = truth.positions + delta * normals[:, 2:] / np.linalg.norm(normals, axis=1, keepdims=True)
+    return nw_on_embedding(truth._replace(positions=moved), labels, setting, kernel, tau, aligned=True)
+
+
+def _enw(first_stage: Callable[[Size, Values], float]) -> Callable[[Any], Any]:
+    """Declare an ENW estimator, given the peak bytes of its first stage."""
+
+    def memory(size: Size, options: Values) -> float:
+        averaging = smoothing_memory(size.n, options.get("d") or size.d, options["kernel"])
+        return first_stage(size, options) + averaging
+
+    return estimator(loo=True, smooth=True, memory=memory)
+
+
+def _hops_memory(method: Callable[..., float], size: Size, options: Values) -> float:
+    return method(size.n, size.edges, options["landmarks"], options["hops"], options["d"] or size.d)
+
+
+@_enw(partial(_hops_memory, sp_memory))
+def enw_sp(
+    graph: Graph,
+    labels: np.ndarray,
+    rng: np.random.Generator,
+    setting: Setting = DEFAULT_SETTING,
+    *,
+    kernel: KernelName = "epanechnikov",
+    tau: Positive | None = None,
+    d: Dimension | None = None,
+    disconnected: Disconnected = "components",
+    hops: HopMethod = "bfs",
+    landmarks: Count | None = None,
+) -> Prediction:
+    """ENW on positions from shortest paths and classical MDS, Algorithm 1."""
+    embedding = sp_positions(graph, d or setting.d, hops=hops, landmarks=landmarks)
+    return nw_on_embedding(embedding, labels, setting, kernel, tau, disconnected)
+
+
+@_enw(partial(_hops_memory, spectral_memory))
+def enw_spectral(
+    graph: Graph,
+    labels: np.ndarray,
+    rng: np.random.Generator,
+    setting: Setting = DEFAULT_SETTING,
+    *,
+    q: Positive | None = None,
+    rho_0: NonNegative = 0.01,
+    kernel: KernelName = "epanechnikov",
+    tau: Positive | None = None,
+    d: Dimension | None = None,
+    disconnected: Disconnected = "components",
+    hops: HopMethod = "bfs",
+    landmarks: Count | None = None,
+) -> Prediction:
+    """ENW on positions from the denoised and thresholded adjacency matrix, Algorithm 2."""
+    skip_if_disconnected(graph.components, disconnected)
+    embedding = spectral_positions(graph, d or setting.d, q=q, rho_0=rho_0, hops=hops, landmarks=landmarks)
+    return nw_on_embedding(embedding, labels, setting, kernel, tau, disconnected)
+
+
+@_enw(lambda size, options: rgg_memory(size.n, size.edges, options["landmarks"], options["d"] or size.d))
+def enw_rgg(
+    graph: Graph,
+    labels: np.ndarray,
+    rng: np.random.Generator,
+    setting: Setting = DEFAULT_SETTING,
+    *,
+    kernel: KernelName = "epanechnikov",
+    tau: Positive | None = None,
+    d: Dimension | None = None,
+    disconnected: Disconnected = "components",
+    landmarks: Count | None = None,
+) -> Prediction:
+    """ENW on positions from hops and common neighbours, for a box link (section 3.2.1)."""
+    embedding = rgg_positions(graph, d or setting.d, landmarks=landmarks)
+    return nw_on_embedding(embedding, labels, setting, kernel, tau, disconnected)
+
+
+@_enw(lambda size, options: lar_memory(size.n, size.edges))
+def enw_lar(
+    graph: Graph,
+    labels: np.ndarray,
+    rng: np.random.Generator,
+    setting: Setting = DEFAULT_SETTING,
+    *,
+    split: bool = False,
+    kernel: KernelName = "epanechnikov",
+    tau: Positive | None = None,
+    disconnected: Disconnected = "components",
+) -> Prediction:
+    """ENW on positions on the circle from Localize and Refine (section 3.2.2)."""
+    embedding = lar_positions(graph, setting.d, split=split)
+    return nw_on_embedding(embedding, labels, setting, kernel, tau, disconnected)
+
+
+def _own_algorithm_memory(size: Size, options: Values) -> float:
+    _check_one_algorithm(options["positions"], options["distances"])
+    return 0.0 if options["distances"] is None else 8.0 * size.n**2
+
+
+def _check_one_algorithm(positions: object, distances: object) -> None:
+    if (positions is None) == (distances is None):
+        raise InputError('enw needs one of positions = "mine.py:function" and distances = "mine.py:function"')
+
+
+@_enw(_own_algorithm_memory)
+def enw(
+    graph: Graph,
+    labels: np.ndarray,
+    rng: np.random.Generator,
+    setting: Setting = DEFAULT_SETTING,
+    *,
+    positions: Callable[..., Any] | None = None,
+    distances: Callable[..., Any] | None = None,
+    kernel: KernelName = "epanechnikov",
+    tau: Positive | None = None,
+) -> Prediction:
+    """ENW on your own algorithm: `positions(graph)` gives n x d, or `distances(graph)` gives n x n."""
+    _check_one_algorithm(positions, distances)
+    if positions is None:
+        assert distances is not None
+        return nw_on_distances(np.asarray(distances(graph)), labels, setting, kernel, tau)
+    found = positions(graph)
+    if not isinstance(found, Embedding):
+        found = Embedding(np.asarray(found, float), np.zeros(graph.n, np.int32))
+    return nw_on_embedding(found, labels, setting, kernel, tau)
+
+
+def _enw_hops_memory(size: Size, options: Values) -> float:
+    limit = MOST_NODES[options["hops"]]
+    if size.n > limit:
+        raise InputError(
+            f"enw-hops holds all pairwise distances, so it takes at most {limit:,} nodes, not {size.n:,}. "
+            "Use enw-sp with the option landmarks"
+        )
+    return 4.0 * size.n**2 + 24 * size.edges + 2e7
+
+
+@estimator(loo=True, smooth=True, memory=_enw_hops_memory)
+def enw_hops(
+    graph: Graph,
+    labels: np.ndarray,
+    rng: np.random.Generator,
+    setting: Setting = DEFAULT_SETTING,
+    *,
+    kernel: KernelName = "epanechnikov",
+    tau: Positive | None = None,
+    disconnected: Disconnected = "components",
+    hops: HopMethod = "bfs",
+) -> Prediction:
+    """ENW on the hop distances from each node, with no MDS (section 3.2.1)."""
+    skip_if_disconnected(graph.components, disconnected)
+    return nw_on_distances(hop_distances(graph, hops), labels, setting, kernel, tau)
+
+
+def _enw_mle_memory(size: Size, options: Values) -> float:
+    return mle_memory(size.n, size.edges) + smoothing_memory(
+        size.n, options["d"] or size.d, options["kernel"]
+    )
+
+
+@estimator(loo=True, smooth=True, memory=_enw_mle_memory)
+def enw_mle(
+    graph: Graph,
+    labels: np.ndarray,
+    rng: np.random.Generator,
+    setting: Setting = DEFAULT_SETTING,
+    *,
+    steps: Steps = STEPS,
+    kernel: KernelName = "epanechnikov",
+    tau: Positive | None = None,
+    d: Dimension | None = None,
+    disconnected: Disconnected = "components",
+) -> Prediction:
+    """ENW on Algorithm 1's positions, refined by the likelihood of the edges under a fitted link."""
+    embedding = mle_positions(graph, d or setting.d, steps=steps)
+    return nw_on_embedding(embedding, labels, setting, kernel, tau, disconnected)

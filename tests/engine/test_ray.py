@@ -1,0 +1,115 @@
+"""Real Ray, always in a process of its own: it reads its settings once, on import."""
+
+import os
+import socket
+import subprocess
+import sys
+import types
+from pathlib import Path
+
+import psutil
+import pytest
+
+from lpmsim import run_sweep
+from lpmsim.machine import cache_root
+from tests.engine.studies import COMMAND, METHODS, command, method, rows, saved, study, wait_until
+
+ROOT = Path(__file__).parents[2]
+
+
+class Started(Exception):
+    pass
+
+
+def test_a_private_ray_gets_its_settings_before_it_starts(tmp_path, monkeypatch):
+    seen = {}
+
+    def init(**options):
+        bootstrap = Path.home() / "ray_bootstrap_config.yaml"
+        seen.update(options, environment=dict(os.environ), bootstrap=bootstrap.read_text())
+        raise Started
+
+    errors = types.SimpleNamespace(RayError=ConnectionError)
+    fake = types.SimpleNamespace(init=init, is_initialized=bool, shutdown=bool, exceptions=errors)
+    monkeypatch.setitem(sys.modules, "ray", fake)
+    before = dict(os.environ)
+    with pytest.raises(Started):
+        run_sweep(study(), tmp_path, ray="local")
+    assert seen["address"] == "local"
+    assert seen["bootstrap"].strip() == "{}"
+    assert not seen["include_dashboard"]
+    assert "runtime_env" not in seen
+    assert seen["environment"]["RAY_USAGE_STATS_ENABLED"] == "0"
+    assert seen["environment"]["RAY_USAGE_STATS_REPORT_URL"].startswith("http://127.0.0.1:")
+    assert seen["environment"]["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] == "0"
+    assert seen["environment"]["RAY_ENABLE_UV_RUN_RUNTIME_ENV"] == "0"
+    assert dict(os.environ) == before
+
+
+def test_the_settings_hold_when_the_user_imported_ray_first(tmp_path):
+    script = f"""
+import sys, ray, lpmsim
+from ray._private import ray_constants as constants
+ray.init = lambda **_: sys.exit(str((constants.ENABLE_RAY_CLUSTER, constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV)))
+lpmsim.run_sweep({study()!r}, {str(tmp_path)!r}, ray="local")
+"""
+    open_settings = os.environ | {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "1"}
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, env=open_settings)
+    assert result.stderr.strip() == "(False, False)"
+
+
+def test_an_address_where_nothing_listens_is_refused(tmp_path):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        environment = os.environ | {"RAY_ADDRESS": f"127.0.0.1:{unused.getsockname()[1]}"}
+        result = command("sweep", saved(study(), tmp_path), cwd=tmp_path, env=environment)
+    assert result.returncode == 2
+    assert "no cluster answers" in result.stderr
+
+
+def test_a_private_ray_gives_laptop_rows_on_loopback_alone(tmp_path):
+    model = {"name": "lpm", "n": 120, "h_g": [0.02, 0.2], "f": f"{METHODS}:plane"}
+    estimators = ["nw-oracle", "gnw", "enw-sp", "enw-spectral", method("uses_globals"), method("slow")]
+    tables = study(estimators, 30, model)
+    expected = rows(run_sweep(tables, tmp_path / "laptop", workers=3))
+    arguments = [
+        "sweep",
+        saved(tables, tmp_path),
+        "--out",
+        tmp_path / "ray",
+        "--ray",
+        "local",
+        "--workers",
+        "2",
+    ]
+    driver = psutil.Popen([*COMMAND, *arguments], stdout=subprocess.DEVNULL)
+    wait_until(lambda: any((tmp_path / "ray" / "results").glob("*")))
+    family = [driver, *driver.children(recursive=True)]
+    sockets = [each for each in psutil.net_connections() if each.pid in {member.pid for member in family}]
+    assert driver.wait() == 0
+    assert any(each.status == psutil.CONN_LISTEN for each in sockets)
+    addresses = {address.ip for each in sockets for address in (each.laddr, each.raddr) if address}
+    assert addresses <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}
+    wait_until(lambda: not any(each.is_running() and each.status() != "zombie" for each in family), 30)
+    assert rows(tmp_path / "ray") == expected
+
+
+def test_a_cluster_that_loses_and_gains_nodes_gives_laptop_rows(tmp_path):
+    gate = tmp_path / "gate"
+    (tmp_path / "edges.csv").write_text("".join(f"{node},{(node + 1) % 30}\n" for node in range(30)))
+    (tmp_path / "labels.csv").write_text("node,y\n" + "".join(f"{node},{node % 7}\n" for node in range(30)))
+    model = {"name": "file", "graph": str(tmp_path / "edges.csv"), "labels": str(tmp_path / "labels.csv")}
+    tables = study(["gnw", method("slow_until", gate=str(gate))], 400, model)
+    scenario = [
+        sys.executable,
+        "-m",
+        "tests.engine.cluster_scenario",
+        saved(tables, tmp_path),
+        tmp_path / "ray",
+        gate,
+    ]
+    environment = os.environ | {"LPMSIM_CACHE_DIR": str(cache_root())}
+    result = subprocess.run(scenario, cwd=ROOT, env=environment, capture_output=True, text=True, timeout=200)
+    assert result.returncode == 0, result.stderr
+    assert "9.9.9 here" in result.stdout
+    assert rows(tmp_path / "ray") == rows(run_sweep(tables, tmp_path / "laptop"))
