@@ -5,6 +5,7 @@ import atexit
 import hashlib
 import importlib
 import importlib.util
+import pickle
 import shutil
 import sys
 import tempfile
@@ -134,6 +135,8 @@ class Sources:
         if not location or not name.isidentifier():
             raise InputError(f"{reference!r} names no function: write it as 'file.py:function'")
         bundle = self._code(location)
+        if "function.pickle" in bundle.files:
+            return pickle.loads(bundle.files["function.pickle"])
         try:
             module = _import(location, bundle)
         except (Exception, SystemExit) as error:
@@ -142,6 +145,20 @@ class Sources:
             functions = [key for key, value in vars(module).items() if callable(value)]
             raise unknown(f"function in {location}", name, functions)
         return getattr(module, name)
+
+    def adopt(self, function: Callable[..., Any]) -> str:
+        """Take in a live function, and return the reference by which it is known from now on."""
+        import cloudpickle
+
+        name = getattr(function, "__name__", "function").strip("<>")
+        bundle = Bundle({"function.pickle": cloudpickle.dumps(function)})
+        locations = (f"live-{k}.{name}" for k in range(1, len(self.bundles) + 2))
+        location = next(place for place in locations if self.bundles.setdefault(place, bundle) == bundle)
+        return f"{location}:{name}"
+
+    def packages(self) -> dict[str, str]:
+        """The versions of the installed distributions that the plug-ins import."""
+        return {}
 
     def data_file(self, name: str) -> Path:
         return self._data(name).unpack(scratch_folder()) / Path(name).name
