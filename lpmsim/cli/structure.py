@@ -6,11 +6,22 @@ from typing import Annotated
 
 import typer
 
-from lpmsim.cli.arguments import Estimator, GraphFile, Seed, Settings, estimator_options
+from lpmsim.cli.arguments import (
+    Estimator,
+    GraphFile,
+    Seed,
+    Settings,
+    announced_graph,
+    estimator_options,
+    reads_graph,
+)
+from lpmsim.files.source import Layout
 
 
+@reads_graph
 def graphon(
     graph: GraphFile,
+    layout: Layout,
     estimator: Estimator = "auto",
     out: Annotated[
         Path | None,
@@ -25,14 +36,12 @@ def graphon(
 ) -> None:
     """Estimate every edge's probability, and draw the sorted matrix."""
     from lpmsim.core.figures import save_figure
-    from lpmsim.files.graphs import describe, graph_and_remarks
     from lpmsim.tasks.graphon.estimate import estimate_graphon, output_paths, sorted_matrices, write_fit
 
     options = estimator_options("graphon", estimator, settings)
     stem = Path(graph.name.removesuffix(".gz")).stem
     fit_path, figure_path = output_paths(out or Path(f"{stem}-graphon.npz"))
-    network, remarks = graph_and_remarks(graph)
-    print(describe(graph, network, remarks), file=sys.stderr)
+    network = announced_graph(graph, layout)
 
     fit = estimate_graphon(network, estimator, seed, **options)
     found = {"k": fit.k, **fit.extras}

@@ -8,7 +8,7 @@ from pkgutil import resolve_name
 from lpmsim.core.errors import InputError, counted
 from lpmsim.core.graph import Graph
 from lpmsim.files.names import near_twins
-from lpmsim.files.source import reading, suffix_of
+from lpmsim.files.source import Layout, reading, suffix_of
 
 _READERS = {
     ".mtx": "matrices:read_matrix_market",
@@ -32,6 +32,12 @@ def read_graph(path: str | PathLike[str]) -> Graph:
     if remarks:
         logging.getLogger("lpmsim").warning(describe(path, graph, remarks))
     return graph
+
+
+def load_graph(path: Path, layout: Layout) -> tuple[Graph, str]:
+    """The graph in a file, and one line that says how it was read."""
+    graph, remarks = graph_and_remarks(path)
+    return graph, describe(path, graph, remarks)
 
 
 def graph_and_remarks(path: Path) -> tuple[Graph, list[str]]:

@@ -1,7 +1,7 @@
 """Label sheets: which row is the header, which column names the nodes, and which holds their labels."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,24 +10,44 @@ import pyarrow.compute as pc
 
 from lpmsim.core.errors import InputError, counted, unknown
 from lpmsim.core.graph import Graph
-from lpmsim.files.cells import MISSING, NUMBER, SHEET_ERROR, TOTAL, all_numbers, flags, matching, to_numbers
+from lpmsim.files.cells import MISSING, NUMBER, SHEET_ERROR, TOTAL, all_numbers, flags, matching
+from lpmsim.files.graphs import load_graph
 from lpmsim.files.join import join_labels, strangers
-from lpmsim.files.source import reading
+from lpmsim.files.nodes import Labelled, by_node, covariate_matrix, label_values
+from lpmsim.files.source import Layout, reading
 from lpmsim.files.table import INDEX, TOP_ROWS, Table, filled, find, key, read_table
 
 _NODE = r"(node|vertex)(id|name)?|nodes"
 _NAME = rf"{_NODE}|id|name"
 
 
-@dataclass(frozen=True)
-class Labelled:
-    graph: Graph  # with an isolated node, at the end, for each name found only among the labels
-    labels: np.ndarray  # n floats; NaN = unknown
-    description: str
+def read_labelled(
+    graph: Path,
+    labels: Path,
+    layout: Layout,
+    column: str | int | None = None,
+    names: str | int | None = None,
+    covariates: str | None = None,
+    label_sheet: str | int | None = None,
+    label_encoding: str | None = None,
+    classes: bool = False,
+) -> Labelled:
+    """A graph and its table of nodes, from two files. The description has a line for each."""
+    bare, description = load_graph(graph, layout)
+    labelled = read_labels(labels, bare, column, names, covariates, classes=classes)
+    return replace(labelled, description=f"{description}\n{labels}: {labelled.description}")
 
 
-def read_labels(path: Path, graph: Graph, column: str | None = None) -> Labelled:
-    """The labels that a CSV or Parquet file gives to the nodes of `graph`."""
+def read_labels(
+    path: Path,
+    graph: Graph,
+    column: str | int | None = None,
+    names: str | int | None = None,
+    covariates: str | None = None,
+    classes: bool = False,
+) -> Labelled:
+    """The labels, and any covariates, that a file gives to the nodes of `graph`."""
+    column = None if column is None else str(column)
     nodes = pa.array(map(str, graph.nodes), pa.string())
     with reading(path):
         table = read_table(path)
@@ -36,24 +56,33 @@ def read_labels(path: Path, graph: Graph, column: str | None = None) -> Labelled
         table = table if table.header else _below_header(table, nodes, column)
         if len(table) == 0:
             raise InputError("the file has a header but no labels")
-        name_column = _name_column(table, nodes, column)
+        name_column = _name_column(table, nodes, column) if names is None else _chosen(table, str(names))
         label_column = _label_column(table, name_column, column)
         table = _rows_of_nodes(table, name_column, label_column, nodes)
-        values = to_numbers(
+        values, meanings = label_values(
             table.columns[label_column],
             lambda row: f"{table.place(row)}, column {table.title(label_column)}",
-            commas_likely=table.separator == ";",
+            table.separator == ";",
+            classes,
         )
         _refuse_totals(table, table.columns[name_column], values, nodes)
         whole, labels = join_labels(graph, table.columns[name_column].to_pylist(), values, table.place)
         if np.isnan(labels).all():
             raise InputError(f"column {table.title(label_column)} holds no labels")
+        matrix, titles = None, []
+        if covariates:
+            free = set(range(len(table.columns))) - {name_column, label_column}
+            chosen = (
+                sorted(free) if covariates == "all" else [_chosen(table, c) for c in covariates.split(",")]
+            )
+            rows, titles = covariate_matrix({table.title(c).strip("'"): table.columns[c] for c in chosen})
+            matrix = by_node(whole, table.columns[name_column].to_pylist(), rows)
     description = (
         f"{counted(int(np.isfinite(labels).sum()), 'label')} from column {table.title(label_column)}"
     )
     if whole.n > graph.n:
         description += f"; {strangers(graph, whole)}"
-    return Labelled(whole, labels, description)
+    return Labelled(whole, labels, meanings, matrix, titles, description)
 
 
 def _below_header(table: Table, nodes: pa.Array, column: str | None) -> Table:

@@ -4,6 +4,7 @@ import gzip
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from io import BytesIO, TextIOWrapper
 from pathlib import Path
 
@@ -22,6 +23,20 @@ _UNREAD = {
     "an archive: unpack it first (of compressed files, .gz is read)": (".zip", ".tar", ".tgz", ".bz2", ".xz"),
     "in a format that is not read: save it as CSV": (".json", ".gexf", ".dot", ".mat", ".npy", ".adjlist"),
 }
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What the user says about a graph's file. `read_graph` describes each option."""
+
+    source: str | int | None = None
+    target: str | int | None = None
+    tie: str | int | None = None
+    header: bool | None = None
+    separator: str | None = None
+    encoding: str | None = None
+    sheet: str | int | None = None
+    negative: str | None = None
 
 
 @contextmanager

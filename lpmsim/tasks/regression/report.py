@@ -13,8 +13,9 @@ from lpmsim.core.convert import as_graph
 from lpmsim.core.declarations import estimator_traits
 from lpmsim.core.errors import InputError, printable
 from lpmsim.core.graph import Graph
+from lpmsim.files.nodes import match_labels
 from lpmsim.plugins.component import Estimator, find_estimator
-from lpmsim.tasks.regression.predict import aligned, estimate
+from lpmsim.tasks.regression.predict import estimate
 
 BASELINES = {"laplacian": "Laplacian smoothing", "gnw": "the neighbours' mean", "mean": "no graph"}
 FOLDS = 10
@@ -50,7 +51,8 @@ def prediction_report(
     level: the share of unseen labels that the intervals should cover.
     """
     check_level(level)
-    return report_on(*aligned(as_graph(graph), labels), estimator, options, seed, level)
+    labelled = match_labels(as_graph(graph), labels)
+    return report_on(labelled.graph, labelled.labels, estimator, options, seed, level)
 
 
 def report_on(
