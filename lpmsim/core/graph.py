@@ -1,12 +1,15 @@
 """An undirected graph without loops, weights or repeated edges, and the work shared on it."""
 
 import operator
+import sys
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from types import ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from lpmsim.core.errors import InputError
 from lpmsim.kernels import adjacency
@@ -14,7 +17,14 @@ from lpmsim.kernels.adjacency import renumber, set_bits
 from lpmsim.kernels.hops import mark_components, search
 from lpmsim.kernels.jit import work_clock
 
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
 T = TypeVar("T")
+Lists = tuple[np.ndarray, np.ndarray]  # indptr and indices
+
+MOST_NODES = 2**28
+_BUCKET_KEYS = 2**16  # about as many as can be sorted in the cache
 
 
 def read_only(value: T) -> T:
@@ -47,6 +57,11 @@ class Memo:
     def for_another_user(self) -> "Memo":
         return Memo(self._steps)
 
+    @property
+    def nbytes(self) -> int:
+        """About the bytes that its values hold. It looks at no array's entries, so it takes microseconds."""
+        return _bytes_of(self, set())
+
     def get(self, key: Hashable, compute: Callable[[], T]) -> T:
         self._uses.append(key)
         if key in self._steps:
@@ -72,14 +87,26 @@ class Memo:
                 self._pay(used)
 
 
-Lists = tuple[np.ndarray, np.ndarray]
-MOST_NODES = 2**28
-_BUCKET_KEYS = 2**16  # about as many as can be sorted in the cache
+def _bytes_of(value: Any, seen: set[int]) -> int:
+    """The bytes of the arrays in `value`, in its members and in its attributes, each counted once."""
+    if id(value) in seen or isinstance(value, str | int | float | type | ModuleType | None):
+        return 0
+    seen.add(id(value))
+    if isinstance(value, np.ndarray):
+        return value.nbytes
+    if isinstance(value, Memo):
+        members: Any = (step.value for step in value._steps.values())
+    elif isinstance(value, Graph):
+        members = value.indptr, value.indices, value.memo
+    elif isinstance(value, tuple | list):
+        members = value
+    else:
+        members = (value if isinstance(value, dict) else getattr(value, "__dict__", {})).values()
+    return sys.getsizeof(value) + sum(_bytes_of(member, seen) for member in members)
 
 
 def lists_from_edges(n: int, sources: np.ndarray, targets: np.ndarray) -> Lists:
-    if not 0 <= n <= MOST_NODES:
-        raise InputError(f"the graph has {n:,} nodes; the limit is {MOST_NODES:,}")
+    _check_size(n)
     if len(sources) != len(targets):
         raise InputError(f"{len(sources)} sources do not match {len(targets)} targets")
     column_bits = n.bit_length()
@@ -114,8 +141,55 @@ def node_numbers(nodes: np.ndarray, n: int) -> np.ndarray:
     return read_only(np.ascontiguousarray(nodes, np.int32).view())
 
 
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
+def _check_size(n: int, nodes: Sequence[Any] | None = None) -> None:
+    if not 0 <= n <= MOST_NODES:
+        raise InputError(f"the graph has {n:,} nodes; the limit is {MOST_NODES:,}")
+    if nodes is not None and len(nodes) != n:
+        raise InputError(f"{len(nodes):,} names do not match {n:,} nodes")
+
+
+def _copied_lists(indptr: Any, indices: Any, nodes: Sequence[Any] | None) -> Lists:
+    """Read-only copies, with every entry in range."""
+    indptr, indices = _whole_numbers(indptr, "indptr"), _whole_numbers(indices, "indices")
+    if len(indptr) == 0 or indptr[0] != 0 or indptr[-1] != len(indices) or (indptr[1:] < indptr[:-1]).any():
+        raise InputError(
+            f"indptr should rise from 0 to {len(indices):,}, the length of indices: are the two swapped?"
+        )
+    n = len(indptr) - 1
+    _check_size(n, nodes)
+    if len(indices) and not 0 <= indices.min() <= indices.max() < n:
+        raise InputError(f"indices should be node numbers from 0 to {n - 1}")
+    return read_only((indptr.astype(np.int64), indices.astype(np.int32)))
+
+
+def _whole_numbers(values: Any, name: str) -> np.ndarray:
+    array = np.asarray(values)
+    whole = array.dtype.kind in "iu" or (array.dtype.kind == "f" and np.all(array == array.round()))
+    if array.ndim != 1 or not whole:
+        raise InputError(f"{name} should be a list of integers; lpmsim.as_graph takes a matrix")
+    return array
+
+
+def _rows(indptr: np.ndarray) -> np.ndarray:
+    return np.repeat(np.arange(len(indptr) - 1), indptr[1:] - indptr[:-1])
+
+
+def _checked_lists(indptr: np.ndarray, indices: np.ndarray) -> Lists:
+    """With each row sorted. Anything else that a graph cannot have is refused."""
+    flaw, node, other = adjacency.first_flaw(indptr, indices, indptr.copy())
+    if flaw == adjacency.UNSORTED:
+        indices = read_only(indices[np.lexsort((indices, _rows(indptr)))])
+        flaw, node, other = adjacency.first_flaw(indptr, indices, indptr.copy())
+    if flaw != adjacency.SOUND:
+        problem = {
+            adjacency.UNSORTED: "a neighbour twice",
+            adjacency.LOOP: "itself as a neighbour",
+            adjacency.ONE_WAY: f"node {other}, which does not list it",
+        }[flaw]
+        raise InputError(
+            f"node {node} lists {problem}. lpmsim.as_graph(matrix) drops directions, loops and repeats"
+        )
+    return indptr, indices
 
 
 class Traversal(NamedTuple):
@@ -128,13 +202,28 @@ class Traversal(NamedTuple):
 
 
 class Graph:
-    """An immutable graph. `as_graph` builds one from a matrix or a NetworkX graph.
+    """An immutable undirected graph on the nodes 0 to n - 1, without loops, weights or repeated edges.
 
-    `indptr` (int64) and `indices` (int32) list each node's neighbours in increasing order, read-only.
-    The constructor trusts them, and kernels index with them unchecked.
+    `as_graph` builds one from a matrix or a NetworkX graph, and `read_graph` from a file.
+
+    indptr, indices: node i's neighbours are indices[indptr[i] : indptr[i + 1]], as in SciPy's CSR form.
+        Each edge is listed at both ends. They are checked and copied, and kept read-only, with sorted rows.
+    nodes: the n names; by default, the numbers.
+
+    >>> import lpmsim
+    >>> path = lpmsim.Graph([0, 1, 3, 4], [1, 0, 2, 1])
+    >>> path, path.degrees.tolist(), path.components
+    (Graph(3 nodes, 2 edges), [1, 2, 1], 1)
+    >>> lpmsim.Graph.from_edges(3, [0, 1], [1, 2]).adjacency.toarray()
+    array([[0., 1., 0.],
+           [1., 0., 1.],
+           [0., 1., 0.]])
     """
 
-    def __init__(self, indptr: np.ndarray, indices: np.ndarray, nodes: Sequence[Any] | None = None) -> None:
+    def __init__(self, indptr: ArrayLike, indices: ArrayLike, nodes: Sequence[Any] | None = None) -> None:
+        self._hold(*_checked_lists(*_copied_lists(indptr, indices, nodes)), nodes)
+
+    def _hold(self, indptr: np.ndarray, indices: np.ndarray, nodes: Sequence[Any] | None) -> None:
         self.indptr = read_only(np.ascontiguousarray(indptr, np.int64))
         self.indices = read_only(np.ascontiguousarray(indices, np.int32))
         self.n = len(indptr) - 1
@@ -142,18 +231,32 @@ class Graph:
         self.memo = Memo()
 
     @classmethod
+    def trusted(cls, indptr: np.ndarray, indices: np.ndarray, nodes: Sequence[Any] | None = None) -> "Graph":
+        """For lpmsim's own code: from lists known to be sorted and sound, with no check and no copy."""
+        graph = object.__new__(cls)
+        graph._hold(indptr, indices, nodes)
+        return graph
+
+    @classmethod
     def from_edges(
         cls, n: int, sources: np.ndarray, targets: np.ndarray, nodes: Sequence[Any] | None = None
     ) -> "Graph":
         """The graph on n nodes with these edges, less their directions, loops and repeats."""
-        if nodes is not None and len(nodes) != n:
-            raise InputError(f"{len(nodes):,} names do not match {n:,} nodes")
-        return cls(*lists_from_edges(operator.index(n), sources, targets), nodes)
+        _check_size(operator.index(n), nodes)
+        return cls.trusted(*lists_from_edges(operator.index(n), sources, targets), nodes)
+
+    @classmethod
+    def from_csr(cls, indptr: ArrayLike, indices: ArrayLike, nodes: Sequence[Any] | None = None) -> "Graph":
+        """The graph of a square CSR or CSC matrix's stored entries, less directions, loops and repeats."""
+        starts, columns = _copied_lists(indptr, indices, nodes)
+        if adjacency.first_flaw(starts, columns, starts.copy())[0] == adjacency.SOUND:
+            return cls.trusted(starts, columns, nodes)
+        return cls.from_edges(len(starts) - 1, _rows(starts), columns, nodes)
 
     @classmethod
     def from_bits(cls, bits: np.ndarray) -> "Graph":
-        """The graph whose `bits` these are. They must be symmetric, with a zero diagonal."""
-        graph = cls(*lists_from_bits(bits))
+        """For lpmsim's own code: the graph whose `bits` these are, symmetric and with a zero diagonal."""
+        graph = cls.trusted(*lists_from_bits(bits))
         graph.shared("bits", lambda: bits)
         return graph
 
@@ -168,7 +271,19 @@ class Graph:
         return twin
 
     def shared(self, key: Hashable, compute: Callable[[], T]) -> T:
-        """`compute()`, run once for this graph. Its arrays become read-only."""
+        """`compute()`, run once for this graph, however many estimators and cells ask for it.
+
+        key: names the step and every option that it depends on. Start it with a name of your own.
+        compute: takes no argument. It must depend on the graph and the key alone, never on labels or `rng`.
+
+        The result is shared, so its arrays become read-only. In a sweep, every estimator that uses the
+        step is charged its time.
+
+        >>> import lpmsim
+        >>> graph = lpmsim.Graph.from_edges(3, [0, 1], [1, 2])
+        >>> graph.shared(("my walks", 2), lambda: graph.adjacency @ graph.degrees)
+        array([2., 2., 2.])
+        """
         return self.memo.get(key, compute)
 
     @cached_property
@@ -187,7 +302,7 @@ class Graph:
     @property
     def sources(self) -> np.ndarray:
         """The node whose neighbour each of `indices` is."""
-        return np.repeat(np.arange(self.n), self.degrees)
+        return _rows(self.indptr)
 
     @property
     def edges(self) -> int:
@@ -212,10 +327,16 @@ class Graph:
         return len(self.traversal.bounds) - 1
 
     def in_traversal_order(self) -> "Graph":
-        """The same graph with node `traversal.order[i]` called i."""
+        return self.renumbered(self.traversal.order)
+
+    def renumbered(self, order: np.ndarray) -> "Graph":
+        """The same graph with node `order[i]` called i."""
+        order = node_numbers(order, self.n)
+        if len(order) != self.n or np.count_nonzero(np.bincount(order)) != self.n:
+            raise InputError(f"the order should hold each of the {self.n:,} nodes once")
         indptr, indices = np.empty_like(self.indptr), np.empty_like(self.indices)
-        renumber(self.indptr, self.indices, self.traversal.order, indptr, indices)
-        return Graph(indptr, indices)
+        renumber(self.indptr, self.indices, order, indptr, indices)
+        return Graph.trusted(indptr, indices)
 
     def _pack(self) -> np.ndarray:
         bits = np.zeros((self.n, -(-self.n // 64)), np.uint64)

@@ -70,4 +70,4 @@ def _split_angles(graph: Graph) -> np.ndarray:
 
 def _among(graph: Graph, nodes: np.ndarray) -> Graph:
     block = graph.private().adjacency[nodes][:, nodes]
-    return Graph(block.indptr, block.indices)
+    return Graph.trusted(block.indptr, block.indices)

@@ -50,7 +50,7 @@ def by_component(
 
 def _part(ordered: Graph, start: int, end: int) -> Graph:
     indptr = ordered.indptr[start : end + 1]
-    return Graph(indptr - indptr[0], ordered.indices[indptr[0] : indptr[-1]] - start)
+    return Graph.trusted(indptr - indptr[0], ordered.indices[indptr[0] : indptr[-1]] - start)
 
 
 def classical_mds(distances: np.ndarray, d: int) -> np.ndarray:

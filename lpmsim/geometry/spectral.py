@@ -77,7 +77,7 @@ def thresholded(graph: Graph, q: float | None, rho_0: float) -> Graph:
             raise NotApplicable(
                 f"q = {level:.3g} leaves over {_most_edges(graph.edges):,} edges: set a larger q"
             )
-    return Graph(np.concatenate(ends), np.concatenate(blocks))
+    return Graph.trusted(np.concatenate(ends), np.concatenate(blocks))
 
 
 def _default_threshold(factors: np.ndarray, n: int) -> float:

@@ -6,6 +6,33 @@ from lpmsim.kernels.jit import inline, kernel
 from lpmsim.kernels.primitives import popcount, prefetch, trailing_zeros
 
 ONE = np.uint64(1)
+SOUND, UNSORTED, LOOP, ONE_WAY = range(4)
+
+
+@kernel
+def first_flaw(indptr: np.ndarray, indices: np.ndarray, unmatched: np.ndarray) -> tuple[int, int, int]:
+    """What keeps these lists, whose entries are in range, from being a graph's, with a node and neighbour.
+
+    `unmatched`, a copy of `indptr`, follows each row's first entry whose reverse has not been met yet.
+    """
+    for node in range(len(indptr) - 1):
+        falls = False
+        for entry in range(np.uint64(indptr[node] + 1), np.uint64(indptr[node + 1])):
+            falls |= indices[entry] <= indices[np.uint64(entry) - ONE]
+        if falls:
+            return UNSORTED, node, node
+    for node in range(len(indptr) - 1):
+        for entry in range(unmatched[node], indptr[node + 1]):
+            other = np.int64(np.uint32(indices[np.uint64(entry)]))
+            if other <= node:
+                return LOOP if other == node else ONE_WAY, node, int(other)
+            place = np.uint64(unmatched[other])
+            if unmatched[other] == indptr[other + 1] or indices[place] > node:
+                return ONE_WAY, node, int(other)
+            if indices[place] < node:
+                return ONE_WAY, int(other), int(indices[place])
+            unmatched[other] += 1
+    return SOUND, 0, 0
 
 
 @kernel

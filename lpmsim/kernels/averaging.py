@@ -3,12 +3,14 @@
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 
 from lpmsim.kernels.jit import fast_kernel, inline, kernel
-from lpmsim.kernels.primitives import BOX, EPANECHNIKOV
+from lpmsim.kernels.primitives import filler, lanes_at_least, loader, popcount, subtract_lanes
+
+EPANECHNIKOV, BOX, TRIANGULAR, GAUSSIAN, SINC, HISTOGRAM = range(6)  # how a window is summed
+SPARE = 8  # places tested at once as a window slides, and so the room that work arrays need past n
+_WALKERS = 4  # windows that slide at once, each over its own part, so that none waits for another
+_load_spare, _fill_spare = loader(SPARE), filler(SPARE)
 
 
 @kernel
@@ -88,11 +90,6 @@ def diameter(positions: np.ndarray, bounds: np.ndarray) -> float:
                 origin[k] = positions[end, k]
         longest = max(longest, farthest)
     return np.sqrt(longest)
-
-
-SPARE = 8  # places tested at once as a window slides, and so the room that work arrays need past n
-
-_WALKERS = 4  # windows that slide at once, each over its own part, so that none waits for another
 
 
 @kernel
@@ -189,24 +186,6 @@ def _run_sums(
         near[end - begin + k] = np.inf
 
 
-@intrinsic
-def _count_within(typing_context: Any, x: Any, start: Any, origin: Any, reach: Any) -> Any:
-    """How many of x[start : start + SPARE] - origin are at most `reach`, by one vector comparison."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector = ir.VectorType(ir.DoubleType(), SPARE)
-        first = builder.gep(context.make_array(x)(context, builder, args[0]).data, [args[1]])
-        origins = reaches = ir.Constant(vector, None)
-        for k in map(ir.IntType(32), range(SPARE)):
-            origins = builder.insert_element(origins, args[2], k)
-            reaches = builder.insert_element(reaches, args[3], k)
-        steps = builder.fsub(builder.load(builder.bitcast(first, vector.as_pointer()), align=8), origins)
-        within = builder.bitcast(builder.fcmp_ordered("<=", steps, reaches), ir.IntType(SPARE))
-        return builder.ctpop(builder.zext(within, ir.IntType(64)))
-
-    return types.uint64(x, types.uint64, types.float64, types.float64), emit
-
-
 @inline
 def _find_windows(x: np.ndarray, size: int, reach: float, lows: np.ndarray, highs: np.ndarray) -> None:
     """Place i's window runs from lows[i] up to highs[i]. `x` is infinite past `size`."""
@@ -218,7 +197,8 @@ def _find_windows(x: np.ndarray, size: int, reach: float, lows: np.ndarray, high
             i = np.uint64(walker * part + step)
             high, entered = np.uint64(highs[i - np.uint64(1)]), np.uint64(SPARE)
             while entered == np.uint64(SPARE):
-                entered = _count_within(x, high, x[i], reach)
+                steps = subtract_lanes(_load_spare(x, high), _fill_spare(x[i]))
+                entered = np.uint64(popcount(lanes_at_least(_fill_spare(reach), steps)))
                 high += entered
             highs[i] = high
     # A window starts just past the last place whose own window stops short of it.

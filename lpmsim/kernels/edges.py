@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from lpmsim.kernels.jit import fast_kernel, inline, kernel
-from lpmsim.kernels.primitives import popcount, random_word, trailing_zeros
+from lpmsim.kernels.primitives import popcount, random_word, reinterpret, trailing_zeros
 
 BIN_SHIFT = 46  # 64 bins to an octave
 LAST_BIN = 1023 << (52 - BIN_SHIFT)  # the one that starts at 1
@@ -30,7 +30,7 @@ def _uniform(key: np.uint64, counter: int) -> float:
 @inline
 def _bin(squared: float, bins: int) -> np.uint32:
     """Its row in a table of `bins` rows, whose first reaches down to 0."""
-    leading = int(np.float64(squared).view(np.int64) >> BIN_SHIFT)
+    leading = int(reinterpret(np.float64(squared), np.int64) >> BIN_SHIFT)
     return np.uint32(min(max(leading - LAST_BIN + bins - 1, 0), bins - 1))
 
 
@@ -169,7 +169,7 @@ def sample_cells(
     for row in range(bins - 1, -1, -1):
         hazards[row] = -np.log1p(-bounds[row, 1])
         if bounds[row, 1] == 0 and row:
-            reach = np.int64((row + LAST_BIN - bins + 1) << BIN_SHIFT).view(np.float64)
+            reach = reinterpret(np.int64((row + LAST_BIN - bins + 1) << BIN_SHIFT), np.float64)
     squared, gaps, draws = np.empty(LEAF_SIZE), np.empty(LEAF_SIZE), np.empty(LEAF_SIZE)
     undecided, drawn, full = 0, 1, count + len(uniforms) - SPARE_ROOM
     wait = -np.log(1 - _uniform(key, 0))  # an exponential clock, so that far cells need no draw of their own

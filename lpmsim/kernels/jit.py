@@ -1,69 +1,96 @@
-"""The decorator that every kernel uses: compiled once for each machine, then loaded from a cache.
+"""How kernels are compiled, timed, and spread over the cores.
 
-Numba checks only a kernel's own file for changes. So kernels that call one another share a file,
-apart from those in `primitives.py`, whose hash names the cache folder.
+Each is compiled at its first call, once for each installation and kind of CPU. Under NUMBA_DISABLE_JIT=1
+they run as plain Python.
 """
 
-import hashlib
+import gc
+import logging
+import os
+import threading
 import time
-from collections.abc import Callable
-from pathlib import Path
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache, wraps
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from filelock import FileLock
 from numba.core import event
 from numba.core.compiler_lock import global_compiler_lock
+from numba.extending import register_jitable
 
-from lpmsim.machine import cache_folder
+from lpmsim.kernels.cache import KernelCache, turn_to_write
+from lpmsim.machine import cache_folder, usable_cpus
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 # What lets sums vectorise. The full `fastmath=True` would also make `isnan` return False.
-_REORDERING = {"reassoc", "contract", "nsz", "arcp"}
-
-_HERE = Path(__file__)
-_SHARED_SOURCE = _HERE.read_bytes() + _HERE.with_name("primitives.py").read_bytes()
-_CACHE = cache_folder(f"kernels-{hashlib.sha256(_SHARED_SOURCE).hexdigest()[:12]}")
-
-
-def _compiled(function: Function, **flags: Any) -> Function:
-    dispatcher = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **flags)(function)
-    if _CACHE is not None:
-        _cache_on_disk(dispatcher, _CACHE, f"{function.__module__}.{function.__name__}")
-    return cast(Function, dispatcher)
-
-
-def _cache_on_disk(dispatcher: Any, folder: Path, name: str) -> None:
-    """Cache in `folder`, one process at a time: the first compiles, and the others load its work."""
-    users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
-    dispatcher.enable_caching()
-    numba.config.CACHE_DIR = users_folder
-    compile_or_load = dispatcher.compile
-
-    def in_turn(signature: Any) -> Any:
-        with global_compiler_lock, FileLock(folder / f"{name}.lock"):  # made here, to survive a fork
-            return compile_or_load(signature)
-
-    dispatcher.compile = in_turn
+_REORDERING = ("arcp", "contract", "nsz", "reassoc")
+_FLAGS = {"error_model": "numpy", "no_cfunc_wrapper": True}
+_CACHE = cache_folder("kernels")
 
 
 def kernel(function: Function) -> Function:
     """Compile with strict floating-point arithmetic."""
-    return _compiled(function)
+    return _compiled(function, ())
 
 
 def fast_kernel(function: Function) -> Function:
     """Compile with leave to reorder sums. Results still repeat exactly on one kind of CPU."""
-    return _compiled(function, fastmath=_REORDERING)
+    return _compiled(function, _REORDERING)
 
 
 def inline(function: Function) -> Function:
-    """A small helper that only other kernels call, compiled into them."""
-    return cast(
-        Function, numba.njit(forceinline=True, error_model="numpy", no_cpython_wrapper=True)(function)
-    )
+    """A helper that only kernels call. It is compiled into each, under that kernel's arithmetic."""
+    return cast(Function, register_jitable(forceinline=True, **_FLAGS)(function))
+
+
+def _compiled(function: Function, fastmath: tuple[str, ...]) -> Function:
+    if numba.config.DISABLE_JIT:
+        return _interpreted(function)
+    dispatcher = numba.njit(nogil=True, fastmath=set(fastmath) or False, **_FLAGS)(function)
+    if _CACHE is None:
+        return cast(Function, dispatcher)
+    dispatcher._cache = entries = KernelCache(_CACHE, function, (fastmath, _FLAGS))
+    compile_or_load = dispatcher.compile
+
+    def in_turn(signature: Any) -> Any:
+        with global_compiler_lock, _without_garbage_collection():
+            entry = entries.entry(signature, dispatcher.targetctx)
+            if not os.path.exists(entry):
+                logging.getLogger("lpmsim.progress").info("compiling, on this first run only")
+            with turn_to_write(entry):
+                return compile_or_load(signature)
+
+    dispatcher.compile = in_turn
+    return cast(Function, dispatcher)
+
+
+def _interpreted(function: Function) -> Function:
+    """As in compiled code, integers wrap round and a division by zero is no error."""
+
+    @wraps(function)
+    def run(*arguments: Any) -> Any:
+        with np.errstate(all="ignore"):
+            return function(*(np.float64(x) if isinstance(x, float) else x for x in arguments))
+
+    return cast(Function, run)
+
+
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """The compiler makes millions of objects, and would spend 7% of its time looking through them."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class _CompileTime(event.Listener):
@@ -87,7 +114,36 @@ event.register("numba:compiler_lock", _compile_time)
 
 
 def work_clock() -> float:
+    """Seconds, on a clock that stops while kernels are compiled or loaded."""
     return time.perf_counter() - _compile_time.seconds
+
+
+def threads() -> int:
+    """Every usable core, or fewer if OMP_NUM_THREADS says so, as it does in a sweep's workers."""
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    if limit == "1" or threading.current_thread().name.startswith(_POOL_NAME):
+        return 1
+    return min(usable_cpus(), int(limit)) if limit.isdecimal() and int(limit) else usable_cpus()
+
+
+def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """`function` of each item, in order, on every core. Kernels and NumPy's large operations run at once.
+
+    Split work by its size, never by the number of cores: then results do not depend on that number.
+    """
+    items = list(items)
+    if len(items) < 2 or (count := threads()) == 1:
+        return [function(item) for item in items]
+    return list(_pool(os.getpid(), count).map(function, items))
+
+
+_POOL_NAME = "lpmsim-fit"
+
+
+@cache
+def _pool(process: int, count: int) -> ThreadPoolExecutor:
+    """One for each process, since threads do not survive a fork."""
+    return ThreadPoolExecutor(count, _POOL_NAME)
 
 
 @kernel
@@ -95,7 +151,8 @@ def seed_numba(seed: int) -> None:
     np.random.seed(seed)  # noqa: NPY002
 
 
-def aligned_empty(shape: tuple[int, int], dtype: type) -> np.ndarray:
+def aligned_empty(shape: tuple[int, int], dtype: Any) -> np.ndarray:
+    """An array that starts at a cache line."""
     room = np.empty(shape[0] * shape[1] * np.dtype(dtype).itemsize + 64, np.uint8)
     return np.ndarray(shape, dtype, room, _bytes_to_line(room))
 

@@ -20,6 +20,7 @@ from lpmsim.kernels.primitives import (
     fill_lanes,
     float_lanes,
     load_lanes,
+    multiply_add,
     multiply_lanes,
     random_word,
     store_lanes,
@@ -130,8 +131,7 @@ def _lock(
     """
     x, y, band = basis[-2], basis[-1], np.empty((2, len(basis)))
     ceiling = BLANK_ROWS + n
-    zero: Any = np.int64(0)  # a literal would compile each callee again
-    count = steps = zero
+    count = steps = 0
     norm = bulk = 0.0
     bar = -np.inf
     while first < ceiling:
@@ -159,7 +159,7 @@ def _lock(
             bar = bulk + _resolution(bulk, norm)  # so that a tie, as in a bipartite graph, is not above
 
         # The wanted pairs join `locked` on trial, and move to the front of `weights`.
-        wanted, excess, share = zero, 0.0, 0.0
+        wanted, excess, share = 0, 0.0, 0.0
         for e in range(found):
             if _score(values[e], rule) > bar and (
                 rule == ABOVE_BULK
@@ -227,7 +227,7 @@ def _combine(basis: np.ndarray, first: int, weights: np.ndarray, count: int) -> 
             total = fill_lanes(np.float32(0))
             for j in range(len(weights)):
                 entries = load_lanes(basis, (first + j) * width + start)
-                total = _plus_product(total, fill_lanes(np.float32(weights[j, e])), entries)
+                total = multiply_add(fill_lanes(np.float32(weights[j, e])), entries, total)
             store_lanes(combined, 64 * e, total)
         for e in range(count):
             store_lanes(basis, (first + e) * width + start, load_lanes(combined, 64 * e))
@@ -257,12 +257,12 @@ def _extend(basis: np.ndarray, row: int, y: np.ndarray, x: np.ndarray, band: np.
             p, q = newer * width, (newer - 1) * width
             along_p = along_q = zero
             for i in range(0, width, 64):
-                along_p = _plus_product(along_p, load_lanes(basis, p + i), load_lanes(y, i))
-                along_q = _plus_product(along_q, load_lanes(basis, q + i), load_lanes(y, i))
+                along_p = multiply_add(load_lanes(basis, p + i), load_lanes(y, i), along_p)
+                along_q = multiply_add(load_lanes(basis, q + i), load_lanes(y, i), along_q)
             a, b = sum_lanes(along_p), sum_lanes(along_q)
             for i in range(0, width, 64):
-                rest = _plus_product(load_lanes(y, i), fill_lanes(-a), load_lanes(basis, p + i))
-                store_lanes(y, i, _plus_product(rest, fill_lanes(-b), load_lanes(basis, q + i)))
+                rest = multiply_add(fill_lanes(-a), load_lanes(basis, p + i), load_lanes(y, i))
+                store_lanes(y, i, multiply_add(fill_lanes(-b), load_lanes(basis, q + i), rest))
             diagonal += a if newer == row - 1 else 0.0
         before, left = left, _squared_length(y)
         if left > 1e-4 * before:  # otherwise so much cancelled that a second pass is needed
@@ -279,13 +279,8 @@ def _extend(basis: np.ndarray, row: int, y: np.ndarray, x: np.ndarray, band: np.
 def _squared_length(y: np.ndarray) -> float:
     total = fill_lanes(np.float32(0))
     for i in range(0, len(y), 64):
-        total = _plus_product(total, load_lanes(y, i), load_lanes(y, i))
+        total = multiply_add(load_lanes(y, i), load_lanes(y, i), total)
     return np.float64(sum_lanes(total))
-
-
-@inline
-def _plus_product(total: Any, a: Any, b: Any) -> Any:
-    return add_lanes(total, multiply_lanes(a, b))
 
 
 @inline
@@ -423,5 +418,5 @@ def _gram_times(distances: np.ndarray, x: np.ndarray, y: np.ndarray) -> None:
         total = multiply_lanes(multiply_lanes(last, last), last_of_x)
         for j in range(0, n - 64, 64):
             entries = float_lanes(load_lanes(distances, i * n + j))
-            total = _plus_product(total, multiply_lanes(entries, entries), load_lanes(x, j))
+            total = multiply_add(multiply_lanes(entries, entries), load_lanes(x, j), total)
         y[i] = -sum_lanes(total) / 2

@@ -11,44 +11,24 @@ import math
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 
+from lpmsim.kernels.averaging import BOX, EPANECHNIKOV, GAUSSIAN, HISTOGRAM, SINC, TRIANGULAR
 from lpmsim.kernels.jit import fast_kernel, inline, kernel
-from lpmsim.kernels.primitives import BOX, EPANECHNIKOV, GAUSSIAN, HISTOGRAM, SINC, TRIANGULAR
+from lpmsim.kernels.primitives import (
+    add_lanes,
+    as_lanes,
+    exp64,
+    loader,
+    log2,
+    polynomial,
+    reinterpret,
+    store_lanes,
+)
 
 _SQUARED, _COUNT, _SUM, _SPARE = range(4)  # the rows of `entries`
 _BLOCK = 32  # neighbouring nodes that share one walk of the tree
-_EXP = tuple(1 / math.factorial(k) for k in range(11, -1, -1))
 _SINE = tuple((-1) ** k * math.pi ** (2 * k) / math.factorial(2 * k + 1) for k in range(9, -1, -1))
-_LOG2 = tuple(np.float32(2 / math.log(2) / (2 * k + 1)) for k in range(5, -1, -1))
-
-
-@inline
-def _polynomial(coefficients: tuple[Any, ...], x: Any) -> Any:
-    value = coefficients[0]
-    for coefficient in coefficients[1:]:
-        value = value * x + coefficient
-    return value
-
-
-@inline
-def _exp(x: float) -> float:
-    """exp(x) to 13 digits for x <= 0, in a form that vectorises. It is 0 below -700."""
-    clamped = max(x, -700.0)
-    power = np.floor(clamped * (1 / math.log(2)) + 0.5)
-    scale = np.int64((np.int64(np.int32(power)) + 1023) << 52).view(np.float64)
-    return _polynomial(_EXP, clamped - power * math.log(2)) * scale if x >= -700.0 else 0.0
-
-
-@inline
-def _log2(x: np.float32) -> np.float32:
-    """log2(x) in single precision for x >= 1, in a form that vectorises."""
-    bits, one = np.float32(x).view(np.int32), np.float32(1)
-    mantissa = np.int32(bits & (2**23 - 1) | 127 << 23).view(np.float32)
-    z = (mantissa - one) / (mantissa + one)
-    return np.float32(np.int32((bits >> 23) - 127)) + z * _polynomial(_LOG2, z * z)
+_load_four = loader(4)
 
 
 @inline
@@ -56,22 +36,7 @@ def _sine_over_pi(t: float) -> float:
     """sin(pi t) / pi, in a form that vectorises."""
     turn = t - 2 * np.floor(0.5 * t + 0.25)
     folded = min(turn, 1 - turn)
-    return folded * _polynomial(_SINE, folded * folded)
-
-
-@intrinsic
-def _add_four(typing_context: Any, array: Any, start: Any, values: Any) -> Any:
-    """array.flat[start : start + 4] += values, as one instruction, which Numba would not find."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        four = ir.VectorType(ir.DoubleType(), 4)
-        first = builder.gep(context.make_array(array)(context, builder, args[0]).data, [args[1]])
-        place, added = builder.bitcast(first, four.as_pointer()), ir.Constant(four, None)
-        for k in range(4):
-            added = builder.insert_element(added, builder.extract_value(args[2], k), ir.IntType(32)(k))
-        builder.store(builder.fadd(builder.load(place, align=8), added), place, align=8)
-
-    return types.void(array, types.uint64, types.UniTuple(types.float64, 4)), emit
+    return folded * polynomial(_SINE, folded * folded)
 
 
 @inline
@@ -87,9 +52,9 @@ def _histogram(
     bins, spare = totals.shape[1] // 4, np.uint64(_SPARE * entries.shape[1])
     inverse, per_octave, last = 1 / scales[0], np.float32(scales[1]), np.float32(bins - 1)
     for j in range(size):  # apart from the next loop, which then takes twice as many at a time
-        slots[j] = np.float32(entries[_SQUARED, j] * inverse).view(np.uint32)
+        slots[j] = reinterpret(np.float32(entries[_SQUARED, j] * inverse), np.uint32)
     for j in range((size + 31) & -32):
-        octaves = _log2(max(np.uint32(slots[j]).view(np.float32), np.float32(1)))
+        octaves = log2(max(reinterpret(slots[j], np.float32), np.float32(1)))
         slots[j] = np.int32(min(per_octave * octaves + np.float32(0.99998), last))
     for k in range(16 * bins):
         entries[_SPARE, k] = 0.0
@@ -97,7 +62,8 @@ def _histogram(
         squared, count, total = entries[_SQUARED, j], entries[_COUNT, j], entries[_SUM, j]
         # Neighbours in the list often share a bin. Each bin has four copies, so that they need not wait.
         slot = np.uint64(4 * (slots[j] + bins * (j & 3)))
-        _add_four(entries, spare + slot, (count, count * squared, total, total * squared))
+        added = as_lanes((count, count * squared, total, total * squared))
+        store_lanes(entries, spare + slot, add_lanes(_load_four(entries, spare + slot), added))
     for copy in range(1, 4):
         for k in range(4 * bins):
             entries[_SPARE, k] += entries[_SPARE, np.uint64(4 * bins * copy + k)]
@@ -131,7 +97,7 @@ def _weighted_sums(
                 weight, total = weight + phi * entries[_COUNT, j], total + phi * entries[_SUM, j]
         elif code == GAUSSIAN:
             for j in range(size):
-                phi = _exp(-entries[_SQUARED, j] * inverse)
+                phi = exp64(-entries[_SQUARED, j] * inverse)
                 weight, total = weight + phi * entries[_COUNT, j], total + phi * entries[_SUM, j]
         else:
             for j in range(size):
@@ -200,7 +166,6 @@ def cell_moments(
     """The moments of each cell about its lowest corner."""
     d = len(coordinates)
     moments, point, shift = np.zeros((len(cells), 2, d + 2)), np.zeros((1, 2, d + 2)), np.empty(d)
-    only: Any = np.int64(0)  # a literal would compile the callee again
     for cell in range(len(cells) - 1, -1, -1):
         if cells[cell, 2]:
             for child in range(cells[cell, 2], cells[cell, 2] + 2):
@@ -212,7 +177,7 @@ def cell_moments(
                 point[0, 0, d], point[0, 1, d] = known[j], y[j]
                 for k in range(d):
                     shift[k] = coordinates[k, j] - boxes[cell, 0, k]
-                _add_moments(point, only, shift, moments, cell)
+                _add_moments(point, 0, shift, moments, cell)
     return moments
 
 
@@ -243,12 +208,11 @@ def tree_totals(
     entries, slots = _work_arrays(n, totals)
     listed = np.empty((d, n))
     waiting = np.empty(len(cells) + 1, np.int64)
-    inner, shift = np.empty((2, 2, d + 2)), np.empty(d)
+    inner, shift = np.empty((2, 2, d + 2)), np.empty(d)  # moments about the block, and about a node
     flat_inner = inner.reshape(4 * (d + 2))
     # Cells well inside every window of a block enter a quadratic kernel's sums by their moments alone.
     inside = min(0.999 * scales[0], period / 2) ** 2 if code <= BOX else -1.0
-    about_block: Any = np.int64(0)  # literals would compile each callee again
-    q: Any = np.int64(0)
+    q: Any = np.int64(0)  # a literal would compile each callee again
     while q < len(places):
         block = roots[q]
         while cells[block, 1] - cells[block, 0] > _BLOCK:
@@ -280,7 +244,7 @@ def tree_totals(
             if apart and farthest <= inside:
                 for k in range(d):
                     shift[k] = boxes[cell, 0, k] - boxes[block, 0, k]
-                _add_moments(moments, cell, shift, inner, about_block)
+                _add_moments(moments, cell, shift, inner, 0)
             elif apart and diagonal <= opening * opening * nearest:
                 for k in range(d):
                     listed[k, size] = boxes[cell, 0, k] + moments[cell, 0, k] / count
@@ -310,9 +274,9 @@ def tree_totals(
             entries[_COUNT, place - start] = entries[_SUM, place - start] = 0.0
             _reduce(entries, slots, size, code, scales, totals, q)
             entries[_COUNT, place - start], entries[_SUM, place - start] = known[place], y[place]
-            if inner[about_block, 0, d] > 0:
+            if inner[0, 0, d] > 0:
                 inner[1, 0, d] = inner[1, 0, d + 1] = inner[1, 1, d] = inner[1, 1, d + 1] = 0.0
-                _add_moments(inner, about_block, shift, inner, about_block + 1)
+                _add_moments(inner, 0, shift, inner, 1)
                 curvature = 1 / scales[0] ** 2 if code == EPANECHNIKOV else 0.0
                 for channel in range(2):
                     totals[q, channel] += inner[1, channel, d] - curvature * inner[1, channel, d + 1]

@@ -11,14 +11,19 @@ import numpy as np
 from lpmsim.core.errors import InputError
 from lpmsim.geometry.points import kd_tree
 from lpmsim.kernels.averaging import (
+    BOX,
+    EPANECHNIKOV,
+    GAUSSIAN,
+    HISTOGRAM,
+    SINC,
     SPARE,
+    TRIANGULAR,
     add_squared_errors,
     centre_labels,
     last_of_least,
     line_totals,
     weighted_means,
 )
-from lpmsim.kernels.primitives import BOX, EPANECHNIKOV, GAUSSIAN, HISTOGRAM, SINC, TRIANGULAR
 from lpmsim.kernels.windows import SPACING, WIDTH, cell_moments, grid_totals, matrix_totals, tree_totals
 
 KernelName = Literal["epanechnikov", "box", "triangular", "gaussian", "sinc"]
