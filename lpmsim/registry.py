@@ -1,4 +1,4 @@
-"""The built-in models and estimators by name. Each is imported when a study first names it."""
+"""The built-in names. Each is imported when a study first uses it, so the engine imports no science."""
 
 from pkgutil import resolve_name
 from typing import Any
@@ -8,6 +8,8 @@ from lpmsim.core.errors import unknown
 MODELS = {
     "lpm": "models.lpm:lpm",
     "sbm": "models.sbm:sbm",
+    "dcsbm": "models.sbm:dcsbm",
+    "rdpg": "models.graphon:rdpg",
     "graphon": "models.graphon:graphon",
     "bicluster": "models.matrices:bicluster",
     "design-1d": "models.matrices:design_1d",
@@ -15,9 +17,12 @@ MODELS = {
     "file": "models.file:file",
 }
 
+# The first is the default for a model that names none.
 TASKS = {
-    "regression": "tasks.regression.task:REGRESSION",
-    "graphon": "tasks.graphon.task:GRAPHON",
+    "regression": "tasks.regression.task:regression",
+    "graphon": "tasks.graphon.task:graphon",
+    "links": "tasks.links.task:links",
+    "communities": "tasks.communities.task:communities",
 }
 
 ESTIMATORS = {
@@ -33,6 +38,10 @@ ESTIMATORS = {
         "enw": "tasks.regression.averaging:enw",
         "enw-mle": "tasks.regression.averaging:enw_mle",
         "laplacian": "tasks.regression.laplacian:laplacian",
+        "linear": "tasks.regression.covariates:linear",
+        "cohesion": "tasks.regression.covariates:cohesion",
+        "convolution": "tasks.regression.covariates:convolution",
+        "residual-propagation": "tasks.regression.covariates:residual_propagation",
         "mean": "tasks.regression.averaging:mean",
         "auto": "tasks.regression.auto:auto",
     },
@@ -45,6 +54,29 @@ ESTIMATORS = {
         "mean": "tasks.graphon.rivals:mean",
         "auto": "tasks.graphon.auto:auto",
     },
+    "links": {
+        "common-neighbours": "tasks.links.estimators:common_neighbours",
+        "resource-allocation": "tasks.links.estimators:resource_allocation",
+        "katz": "tasks.links.estimators:katz",
+        "link-oracle": "tasks.links.estimators:link_oracle",
+        "auto": "tasks.links.estimators:auto",
+    },
+    "communities": {
+        "spectral": "tasks.communities.estimators:spectral",
+        "bethe-hessian": "tasks.communities.estimators:bethe_hessian",
+        "bp-oracle": "tasks.communities.estimators:bp_oracle",
+        "auto": "tasks.communities.estimators:auto",
+    },
+}
+
+# For `lpmsim plot --exact`, by model and task: the curve that theory gives.
+EXACT_CURVES = {("lpm", "regression"): "paper.reproduce:exact_curve"}
+
+# What `lpmsim check` tries an estimator on, if its task has no examples of its own.
+EXAMPLES = {
+    "a connected graph": {"model": {"name": "lpm", "n": 50, "h_g": 0.15}},
+    "a graph with isolated nodes": {"model": {"name": "lpm", "n": 50, "h_g": 0.01}},
+    "a nearly complete graph": {"model": {"name": "lpm", "n": 50, "h_g": 5.0}},
 }
 
 
@@ -53,3 +85,13 @@ def built_in(table: dict[str, str], kind: str, name: str) -> Any:
     if name.lower() not in table:
         raise unknown(kind, name, table)
     return resolve_name(f"lpmsim.{table[name.lower()]}")
+
+
+def estimators_for(task: str) -> dict[str, str]:
+    """A user's task may use any built-in estimator. Where tasks share a name, "graphon.auto" tells which."""
+    if task in ESTIMATORS:
+        return ESTIMATORS[task]
+    names: dict[str, str] = {}
+    for owner, table in ESTIMATORS.items():
+        names |= {f"{owner}.{name}" if name in names else name: home for name, home in table.items()}
+    return names

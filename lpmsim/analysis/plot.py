@@ -33,9 +33,9 @@ def exact_lines(chart: Chart) -> list[Overlay]:
     """In each panel, the risk that GNW has in theory at the same grid points."""
     rows = chart.rows
     manifest = rows.manifest
-    if (manifest.model, manifest.task, rows.metric, rows.versus) != ("lpm", "regression", "mse", None):
+    if (*manifest.models, manifest.task.name, rows.metric, rows.versus) != ("lpm", "regression", "mse", None):
         raise InputError("the exact risk is GNW's own mse, in node regression on the lpm model")
-    if manifest.scoring == "smooth":
+    if manifest.task.fixed.get("scoring") == "smooth":
         raise InputError('the exact risk leaves a node\'s own label out, which scoring = "smooth" does not')
     risks: dict[int, float] = {}
     lines = []
@@ -64,14 +64,14 @@ def exact_risk(manifest: Manifest, point: Mapping[str, Any]) -> float:
     from lpmsim.tasks.regression.task import held_out_count
     from lpmsim.theory import gnw_risk
 
-    options = options_of(lpm)
+    options, task = options_of(lpm), {**manifest.task.fixed, **point}
     parameters = {name: point[name] for name in options}
     for name, value in parameters.items():
         if options[name].pluggable and value not in options[name].choices:
             raise InputError(f"the exact risk needs a built-in {name}, and this run has {value}")
     n, x = parameters["n"], parameters.pop("x")
     # A pointwise study hides one label under either scoring.
-    hidden = held_out_count(manifest.holdout, n) if manifest.scoring == "holdout" and x is None else 1
+    hidden = held_out_count(task["holdout"], n) if task["scoring"] == "holdout" and x is None else 1
     return gnw_risk(labelled=n - hidden, x=x and json.loads(x), **parameters)
 
 

@@ -4,7 +4,6 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from lpmsim.analysis import statistics
 from lpmsim.analysis.axes import Grid, build_grid
 from lpmsim.core.errors import InputError, counted, percent, unknown
 from lpmsim.engine.manifest import FACTS, FAILED, OK, SKIPPED, STATUSES, Manifest
-from lpmsim.engine.store import read_part, row_schema
+from lpmsim.engine.store import Part
 
 
 @dataclass(frozen=True)
@@ -122,9 +121,9 @@ def progress(stored: int, planned: int) -> str | None:
     )
 
 
-def read(manifest: Manifest, parts: Sequence[Path], *metrics: str) -> list[Rows]:
+def read(manifest: Manifest, parts: Sequence[Part], *metrics: str) -> list[Rows]:
     """The same rows under each metric: a numeric column, or a key of `extras`."""
-    schema = row_schema(manifest)
+    schema = manifest.row_schema
     numeric = [field.name for field in schema if field.type in (pa.int64(), pa.float64())]
     # An error counts uncovered nodes as guesses, so its readers must hear of them.
     guessed = metrics[0] == "mse" and "uncovered" in manifest.metrics
@@ -139,7 +138,7 @@ def read(manifest: Manifest, parts: Sequence[Path], *metrics: str) -> list[Rows]
     points = []
     numbers: dict[int, int] = {}  # by point id, in order of appearance
     columns: list[list[np.ndarray]] = [[] for _ in range(4 + len(metrics))]
-    for part in chain([schema.empty_table()], (read_part(path, wanted) for path in parts)):
+    for part in chain([schema.empty_table()], (part.read(wanted) for part in parts)):
         ids, first, place = np.unique(part["point"].to_numpy(), return_index=True, return_inverse=True)
         known = len(numbers)
         number = np.array([numbers.setdefault(point, len(numbers)) for point in ids.tolist()], np.int32)

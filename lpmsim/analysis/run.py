@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from lpmsim.analysis.rows import progress, read
 from lpmsim.analysis.summary import digest, means_table, slopes_table
 from lpmsim.core.errors import InputError
-from lpmsim.engine.store import part_paths, read_manifest, read_part, row_schema
+from lpmsim.engine.store import open_run
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -24,9 +24,7 @@ class Run:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        # Parts first: a sweep writes its manifest before its rows, so this manifest covers them all.
-        self._parts = part_paths(folder.absolute())
-        self.manifest = read_manifest(folder)
+        self.manifest, self._parts = open_run(folder)
 
     def __repr__(self) -> str:
         return f"lpmsim.load({str(self.folder)!r})"
@@ -37,7 +35,9 @@ class Run:
     @cached_property
     def table(self) -> pa.Table:
         """Every row, sorted by the model's parameters, then seed, then the study's order of estimators."""
-        table = pa.concat_tables([row_schema(self.manifest).empty_table(), *map(read_part, self._parts)])
+        table = pa.concat_tables(
+            [self.manifest.row_schema.empty_table(), *(part.read() for part in self._parts)]
+        )
         variant = pc.index_in(table["estimator"], pa.array(list(self.manifest.variants), pa.string()))
         _, first, point = np.unique(table["point"].to_numpy(), return_index=True, return_inverse=True)
         keys = [(name, "ascending") for name in [*self.manifest.parameters, "point"]]
@@ -46,7 +46,7 @@ class Run:
 
     def summary(
         self,
-        metric: str = "mse",
+        metric: str | None = None,
         versus: str | None = None,
         slope: str | None = None,
         *,
@@ -70,7 +70,9 @@ class Run:
                 raise InputError(f"{name} = {share}: should be a share between 0 and 1")
         if slope is not None and (bias or rse is not None):
             raise InputError("slope cannot be combined with bias or rse, which describe single grid points")
-        rows, *errors = read(self.manifest, self._parts, metric, *["error"] * bias)
+        rows, *errors = read(
+            self.manifest, self._parts, metric or self.manifest.default_metric, *["error"] * bias
+        )
         rows = rows.against(versus).where(where)
         if slope is not None:
             return slopes_table(rows, slope, ci or 0.95)
@@ -100,7 +102,11 @@ class Run:
         from lpmsim.analysis.plot import draw, exact_lines, rate_lines
         from lpmsim.core.figures import save_figure
 
-        [rows] = read(self.manifest, self._parts, metric or self.manifest.plot.get("metric", "mse"))
+        [rows] = read(
+            self.manifest,
+            self._parts,
+            metric or self.manifest.plot.get("metric", self.manifest.default_metric),
+        )
         chart = make_chart(rows.against(versus).where(where), x)
         lines = exact_lines(chart) if exact else []
         figure = draw(chart, lines if rate is None else lines + rate_lines(chart, rate))
@@ -110,13 +116,11 @@ class Run:
 
     def progress(self) -> str | None:
         """How much of the sweep is done; None if all of it is."""
-        return progress(
-            sum(len(read_part(path, ["seed"])) for path in self._parts), self.manifest.planned_rows
-        )
+        return progress(sum(part.count() for part in self._parts), self.manifest.planned_rows)
 
     def digest(self) -> str:
         """The run on one screen."""
-        [rows] = read(self.manifest, self._parts, "mse")
+        [rows] = read(self.manifest, self._parts, self.manifest.default_metric)
         return digest(rows, self._parts)
 
 

@@ -1,7 +1,6 @@
 """Summary tables, and the digest of one screen that a sweep prints."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +14,7 @@ from lpmsim.analysis.statistics import Estimate, slopes
 from lpmsim.analysis.tables import format_table
 from lpmsim.core.errors import InputError, counted, percent, printable
 from lpmsim.engine.manifest import FAILED, SKIPPED, STATUSES
-from lpmsim.engine.store import read_part
+from lpmsim.engine.store import Part
 
 Columns = dict[str, np.ndarray]
 
@@ -118,11 +117,11 @@ LINES = 24
 WIDTH = 100
 
 
-def digest(rows: Rows, parts: Sequence[Path]) -> str:
+def digest(rows: Rows, parts: Sequence[Part]) -> str:
     manifest, grid = rows.manifest, rows.grid
     if not len(grid):
         return _cropped(f"{manifest.name}: no rows yet, of {manifest.planned_rows:,}")
-    size = f"{counted(grid.point[-1] + 1, 'grid point')}, {rows.replicates()}, {manifest.scoring} scoring"
+    size = f"{counted(grid.point[-1] + 1, 'grid point')}, {rows.replicates()}"
     top = [f"{_cropped(manifest.name, 24)}: {size}; {rows.progress() or counted(rows.stored, 'row')}"]
     bottom = [_losses(rows, status, parts) for status in (SKIPPED, FAILED) if np.any(rows.status == status)]
     bottom += filter(None, [rows.guesses()])
@@ -161,13 +160,13 @@ def _narrowed(table: pa.Table) -> str:
     return text
 
 
-def _losses(rows: Rows, status: int, parts: Sequence[Path]) -> str:
+def _losses(rows: Rows, status: int, parts: Sequence[Part]) -> str:
     """How many rows have this status, the estimator with the most, and one of its reasons."""
     lost, estimator = rows.status == status, rows.grid.estimator
     label = estimator.texts[np.bincount(estimator.codes[rows.entry[lost]]).argmax()]
     reasons = []
-    for path in parts:
-        part = read_part(path, ["estimator", "status", "reason"])
+    for stored in parts:
+        part = stored.read(["estimator", "status", "reason"])
         chosen = pc.and_(pc.equal(part["estimator"], label), pc.equal(part["status"], STATUSES[status]))
         reasons.append(pc.min(part["reason"].filter(chosen)).as_py())
     reason = min(filter(None, reasons), default="")

@@ -9,12 +9,13 @@ import typer
 from lpmsim.cli.predict import predict
 from lpmsim.cli.results import plot, summary
 from lpmsim.cli.structure import graphon
-from lpmsim.cli.studies import catalogue, check, replay, reproduce, sweep
+from lpmsim.cli.studies import catalogue, check, merge, replay, reproduce, sweep
 from lpmsim.core.errors import InputError
 from lpmsim.version import __version__
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.command()(sweep)
+app.command()(merge)
 app.command()(summary)
 app.command()(plot)
 app.command()(replay)

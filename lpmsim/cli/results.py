@@ -13,8 +13,8 @@ from lpmsim.core.errors import printable
 def summary(
     folder: Folder,
     metric: Annotated[
-        str, typer.Option(metavar="NAME", help="A numeric column, or a key of extras.")
-    ] = "mse",
+        str | None, typer.Option(metavar="NAME", help="A numeric column, or a key of extras.")
+    ] = None,
     versus: Annotated[
         str | None, typer.Option(metavar="ESTIMATOR", help="Add paired differences and ratios against it.")
     ] = None,

@@ -16,12 +16,13 @@ from lpmsim.cli.arguments import Ray, Settings, Workers, estimator_options
 from lpmsim.core.errors import InputError, NotApplicable
 
 if TYPE_CHECKING:
+    from lpmsim.core.sample import Trial
     from lpmsim.engine.dry_run import Forecast
-    from lpmsim.engine.plan import Plan
+    from lpmsim.engine.plan import Plan, Variant
 
 
 def sweep(
-    study: Annotated[str, typer.Argument(help="A TOML file, or a bundled study's name.")] = "figure-6",
+    study: Annotated[str, typer.Argument(help="A TOML file, a bundled study, or a run folder.")] = "figure-6",
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="The run folder. Default: runs/<study name>.")
     ] = None,
@@ -40,24 +41,51 @@ def sweep(
         typer.Option(metavar="LABEL", help="Set this estimator's rows aside, and run it again."),
     ] = None,
     retry_failed: Annotated[bool, typer.Option("--retry-failed", help="Run failed rows again.")] = False,
+    drop: Annotated[
+        list[str] | None, typer.Option(metavar="LABEL", help="Take this estimator out of the run.")
+    ] = None,
+    shard: Annotated[
+        str | None, typer.Option(metavar="K/N", help="Compute only the K-th of N shares, for `lpmsim merge`.")
+    ] = None,
 ) -> None:
     """Run a study, or whatever part of it the run folder lacks."""
-    from lpmsim.engine import sweep as engine
     from lpmsim.engine.dry_run import forecast
-    from lpmsim.engine.plan import make_plan
+    from lpmsim.engine.sweep import Sweep
 
-    plan = make_plan(study, [*(overrides or []), *([] if seeds is None else [f"seeds={seeds}"])])
-    out = (out or Path("runs", plan.study.name)).expanduser()
+    overrides = [*(overrides or []), *([] if seeds is None else [f"seeds={seeds}"])]
+    job = Sweep.of(
+        study,
+        out,
+        overrides=overrides,
+        redo=redo or [],
+        retry_failed=retry_failed,
+        drop=drop or [],
+        shard=shard,
+    )
+    out = job.folder
     if dry_run:
-        _print_forecast(plan, out, forecast(plan, out, workers, ray, redo or [], retry_failed))
+        _print_forecast(job.plan, out, forecast(job, workers, ray))
         return
-    failed = engine.sweep(plan, out, workers, ray, redo or [], retry_failed)
-    _print_results(out)
+    failed = job.run(workers, ray)
+    if job.shards:
+        print(f"shard {job.shards.index}/{len(job.shards.rows)}: {out}. `lpmsim merge` joins the shards")
+    else:
+        _print_results(out)
     if failed:
         print(
             f"{failed:,} rows failed. `lpmsim replay {out}` shows the first one's traceback", file=sys.stderr
         )
         raise typer.Exit(1)
+
+
+def merge(
+    folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help="The shards' run folders.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder, or that of an earlier merge.")],
+) -> None:
+    """Join a study's shards into one run folder, and say which are missing."""
+    from lpmsim.engine import sweep as engine
+
+    _print_results(engine.merge(folders, out).folder)
 
 
 def _print_results(out: Path) -> None:
@@ -111,11 +139,15 @@ def replay(
         Path | None, typer.Option(help="Use this study's plug-ins as they are now, not the archived ones.")
     ] = None,
     export: Annotated[Path | None, typer.Option(help="Write the graph, positions and labels here.")] = None,
+    plot: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Draw each estimator's fit: a .png, .pdf or .svg file."),
+    ] = None,
 ) -> None:
     """Run one stored cell again, in this process, with full tracebacks. By default, the first that failed."""
     from lpmsim.engine.cell import Cell
     from lpmsim.engine.plan import make_plan
-    from lpmsim.engine.replay import Archive, export_sample, stored_cell
+    from lpmsim.engine.replay import Archive, draw_fits, export_cell, stored_cell
     from lpmsim.engine.study import parse_assignment
     from lpmsim.machine import use_one_thread
 
@@ -125,41 +157,50 @@ def replay(
     plan, point, _ = archive.locate(rows[0])
     print(f"{plan.describe(point)}, seed {rows[0]['seed']}", flush=True)
     if export:
-        cell = Cell(plan, point, rows[0]["seed"])
-        export_sample(cell.sample, cell.trial.setting.targets, export)
+        export_cell(Cell(plan, point, rows[0]["seed"]), export)
         print(f"sample: {export}", flush=True)
-    outcomes = [_run_again(*archive.locate(row), row) for row in rows]
-    if not all(outcomes):
+    fits, failed = {}, False
+    for row in rows:
+        try:
+            fits[row["estimator"]] = _run_again(*archive.locate(row), row)
+        except NotApplicable as reason:
+            print(f"{row['estimator']}: skipped: {reason}", flush=True)
+        except Exception:
+            print(f"{row['estimator']}: failed", flush=True)
+            traceback.print_exc(file=sys.stderr)
+            failed = True
+    if plot and fits:
+        draw_fits(fits, f"{plan.describe(point)}, seed {rows[0]['seed']}", plot)
+        print(f"figure: {plot}")
+    if failed:
         raise typer.Exit(1)
 
 
-def _run_again(plan: "Plan", point: int, variant: "Variant", stored: dict[str, Any]) -> bool:
+def _run_again(plan: "Plan", point: int, variant: "Variant", stored: dict[str, Any]) -> tuple["Trial", Any]:
+    """Print the default metric beside the stored one, and return the trial and the answer."""
     from lpmsim.engine.cell import Cell
 
-    try:
-        score, _ = Cell(plan, point, stored["seed"]).score(variant)
-    except NotApplicable as reason:
-        print(f"{variant.label}: skipped: {reason}", flush=True)
-        return True
-    except Exception:
-        print(f"{variant.label}: failed", flush=True)
-        traceback.print_exc(file=sys.stderr)
-        return False
-    mse = score.metrics.get("mse")
-    before = stored["mse"] if stored["status"] == "ok" else stored["status"]
-    print(f"{variant.label}: mse {mse} ({'as stored' if mse == before else f'stored: {before}'})", flush=True)
-    return True
+    cell = Cell(plan, point, stored["seed"])
+    answer, seconds = cell.answer(variant, cell.trial.data)
+    name, value = next(iter(cell.judge(answer, seconds).metrics.items()))
+    before = stored.get(name) if stored["status"] == "ok" else stored["status"]
+    print(
+        f"{variant.label}: {name} {value} ({'as stored' if value == before else f'stored: {before}'})",
+        flush=True,
+    )
+    return cell.trial, answer
 
 
 def check(
     estimator: Annotated[str, typer.Argument(help="A plug-in, as in mine.py:my_estimator.")],
-    task: Annotated[str, typer.Option(help="regression or graphon.")] = "regression",
+    task: Annotated[str, typer.Option(help="A built-in task, or a plug-in.")] = "regression",
+    model: Annotated[str | None, typer.Option(help="Try it on this model's samples.")] = None,
     settings: Settings = None,
 ) -> None:
     """Check an estimator: shape, repeatability, and no use of a node's own label under loo."""
     from lpmsim.engine.check import check_estimator
 
-    problems = check_estimator(estimator, task, **estimator_options(task, estimator, settings))
+    problems = check_estimator(estimator, task, model, **estimator_options(task, estimator, settings))
     print(
         "\n".join(f"{estimator} fails {problem}" for problem in problems) or f"{estimator} meets the contract"
     )
@@ -201,28 +242,53 @@ if TYPE_CHECKING:
     from lpmsim.core.options import Option
 
 
-def catalogue() -> None:
-    """List the bundled studies, models and estimators, with their options and defaults."""
+def catalogue(
+    name: Annotated[
+        str | None, typer.Argument(help="Show this one's description, options and metrics.")
+    ] = None,
+) -> None:
+    """List the bundled studies, models, tasks and estimators, or describe one of them."""
     from lpmsim import registry
-    from lpmsim.engine.study import bundled_studies, read_study
+    from lpmsim.core.errors import unknown
+    from lpmsim.engine.study import bundled_studies
 
-    print("Studies")
-    for name in bundled_studies():
-        _print_entry(name, read_study(name)[0].description)
-    tables = {"Models": registry.MODELS}
+    studies = bundled_studies()
+    tables = {"Models": registry.MODELS, "Tasks": registry.TASKS}
     tables |= {f"Estimators for {task}": table for task, table in registry.ESTIMATORS.items()}
-    for title, table in tables.items():
-        print(f"\n{title}")
-        for name in table:
-            _print_function(name, registry.built_in(table, title, name))
+    everything: dict[str, dict[str, Any]] = {**tables, "Studies": studies}
+    if name is None:
+        for title, names in everything.items():
+            print(
+                textwrap.fill(
+                    f"{title}: {', '.join(names)}", 100, subsequent_indent="  ", break_on_hyphens=False
+                )
+            )
+        print("\n`lpmsim list NAME` describes one, with its options.")
+        return
+    found = {title: table for title, table in tables.items() if name.lower() in table}
+    if not found and name not in studies:
+        raise unknown("name", name, dict.fromkeys(key for names in everything.values() for key in names))
+    texts = [
+        _description(title, name.lower(), registry.built_in(table, title, name))
+        for title, table in found.items()
+    ]
+    print("\n\n".join(texts) or studies[name].read_text(encoding="utf-8").strip())
 
 
-def _print_function(name: str, function: Callable[..., Any]) -> None:
+def _description(title: str, name: str, function: Callable[..., Any]) -> str:
+    from lpmsim.core.declarations import task_traits
     from lpmsim.core.options import options_of
 
-    _print_entry(name, (inspect.getdoc(function) or "").partition("\n")[0])
-    if options := options_of(function):
-        _print_entry("", "  ".join(map(_describe, options.values())))
+    lines = [f"{title}: {name}", inspect.getdoc(function) or ""]
+    lists = {
+        "options": [_describe(option) for option in options_of(function).values()],
+        "metrics": [metric.name for metric in task_traits(function).metrics],
+    }
+    for heading, entries in lists.items():
+        if entries:
+            text = f"{heading}: {'  '.join(entries)}"
+            lines.append(textwrap.fill(text, 100, subsequent_indent="  ", break_on_hyphens=False))
+    return "\n  ".join("\n".join(lines).splitlines())
 
 
 def _describe(option: "Option") -> str:
@@ -232,9 +298,3 @@ def _describe(option: "Option") -> str:
     default = special[option.default] if option.default in list(special) else option.default
     others = [str(choice) for choice in option.choices if choice != option.default]
     return "|".join([f"{option.name}={str(default).lower()}", *others, *["plug-in"] * option.pluggable])
-
-
-def _print_entry(name: str, text: str) -> None:
-    for line in textwrap.wrap(text, 72, break_on_hyphens=False, break_long_words=False):
-        print(f"  {name:<25} {line}")
-        name = ""

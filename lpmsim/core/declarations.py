@@ -1,23 +1,67 @@
-"""What a model or an estimator declares about itself, for the checks made before any work."""
+"""What a model, task, estimator or metric declares about itself. The engine knows them by this alone."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar, overload
+
+from lpmsim.core.errors import InputError
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Traits = TypeVar("Traits")
 Values = Mapping[str, Any]
+Better = Literal["lower", "higher"]
 
 
 @dataclass(frozen=True)
 class Size:
-    """How large one sample is."""
+    """How large one sample is, for the checks on memory that are made before any work.
+
+    n: the number of nodes.
+    edges: the expected number of edges.
+    d: the number of coordinates in a latent position.
+    memory: the peak bytes to draw and hold the sample.
+
+    >>> Size(n=500, edges=20_000).n
+    500
+    """
 
     n: int
-    edges: float = 0.0  # expected
+    edges: float = 0.0
     d: int = 1
-    memory: float = 0.0  # peak bytes to draw and hold it
+    memory: float = 0.0
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A column of the results, as a task declares it.
+
+    name: the column's name, and its key in the task's score.
+    better: "lower" or "higher". Without it, no estimator is called the best.
+    share: whether its values lie in [0, 1]. If unset, a metric whose values are all 0 or 1 counts as one.
+    whole: whether its values are integers.
+    warning: for a share that should be near 0, words to follow "up to 12% " beside the default metric.
+    signed_error: whether it is an estimate minus the truth, from which `--bias` takes bias and variance.
+
+    >>> Metric("reject", better="higher", share=True).name
+    'reject'
+    """
+
+    name: str
+    better: Better | None = None
+    share: bool | None = None
+    whole: bool = False
+    warning: str | None = None
+    signed_error: bool = False
+
+    def __post_init__(self) -> None:
+        if self.better not in ("lower", "higher", None):
+            raise InputError(f'{self.name}: better = {self.better!r} should be "lower" or "higher"')
+
+
+def _no_memory(size: Size, options: Values) -> float:
+    return 0.0
 
 
 @dataclass(frozen=True)
@@ -25,63 +69,196 @@ class EstimatorTraits:
     loo: bool = False
     smooth: bool = False
     oracle: bool = False
-    memory: Callable[[Size, Values], float] = lambda size, options: 0.0
+    memory: Callable[[Size, Values], float] = _no_memory
     revision: int = 1
 
 
 @dataclass(frozen=True)
 class ModelTraits:
-    tasks: tuple[str, ...] = ("regression", "graphon")
-    settle: Callable[[Values], Values] = dict
-    size: Callable[[Values], Size] = lambda parameters: Size(n=0)
+    tasks: tuple[str, ...] = ()
+    settle: Callable[..., Values] | None = None
+    size: Callable[..., Size] | None = None
     quantities: Mapping[str, Callable[..., float]] = field(default_factory=dict)
+    paired: tuple[str, ...] = ()
+    same_graph: tuple[str, ...] = ()
     revision: int = 1
 
 
-def _declaring(traits: object) -> Callable[[Function], Function]:
+@dataclass(frozen=True)
+class TaskTraits:
+    metrics: tuple[Metric, ...] = ()
+    settle: Callable[[Values, Values], Values] | None = None
+    admit: Callable[[EstimatorTraits, Values], None] | None = None
+    memory: Callable[[Size, Values], float] = _no_memory
+    examples: Mapping[str, Values] = field(default_factory=dict)
+    revision: int = 1
+
+
+@dataclass(frozen=True)
+class MetricTraits:
+    better: Better | None = None
+    share: bool | None = None
+
+
+@overload
+def estimator(function: Function, /) -> Function: ...
+@overload
+def estimator(
+    *,
+    loo: bool = ...,
+    smooth: bool = ...,
+    oracle: bool = ...,
+    memory: Callable[[Size, Values], float] = ...,
+    revision: int = ...,
+) -> Callable[[Function], Function]: ...
+def estimator(
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    loo: bool = False,
+    smooth: bool = False,
+    oracle: bool = False,
+    memory: Callable[[Size, Values], float] = _no_memory,
+    revision: int = 1,
+) -> Callable[..., Any]:
+    """Declare what an estimator, `function(*data, rng, *, options)`, supports. The decorator is optional.
+
+    loo: its prediction at a labelled node does not use that node's label. This is verified before use.
+    smooth: it uses the node's own label when `setting.scoring` is "smooth".
+    oracle: it may see the model's sample, as `setting.truth` or as a parameter `truth` after `rng`.
+    memory: (Size, options) -> peak bytes. Past the estimator's limit it raises InputError.
+    revision: for built-in estimators, raised when results change, so that old and new rows never mix.
+
+    >>> @estimator(oracle=True)
+    ... def cheat(graph, labels, rng, truth):
+    ...     return truth.f
+    """
+    return _declaring(EstimatorTraits(loo, smooth, oracle, memory, revision), function)
+
+
+@overload
+def model(function: Function, /) -> Function: ...
+@overload
+def model(
+    *,
+    tasks: Sequence[str] = ...,
+    settle: Callable[..., Values] | None = ...,
+    size: Callable[..., Size] | None = ...,
+    quantities: Mapping[str, Callable[..., float]] | None = ...,
+    paired: Sequence[str] = ...,
+    same_graph: Sequence[str] = ...,
+    revision: int = ...,
+) -> Callable[[Function], Function]: ...
+def model(
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    tasks: Sequence[str] = (),
+    settle: Callable[..., Values] | None = None,
+    size: Callable[..., Size] | None = None,
+    quantities: Mapping[str, Callable[..., float]] | None = None,
+    paired: Sequence[str] = (),
+    same_graph: Sequence[str] = (),
+    revision: int = 1,
+) -> Callable[..., Any]:
+    """Declare what a model, `function(rng, *, parameters)`, supports. The decorator is optional.
+
+    A model returns a Sample or, for a task of your own, any object. After `rng` it may ask by name for
+    `design_rng`, which is the same in every replicate, and for `task`, the task's name. So may
+    `settle` and `size`, for `task`.
+
+    tasks: the built-in tasks that it can serve, the default first. Without them it may serve any.
+    settle: parameters -> the values really used. It raises InputError if they conflict.
+    size: those values -> Size.
+    quantities: name -> `function(rng, parameters)`, figures that a parameter may follow.
+    paired: parameters that belong together, so that at most one of them can be a grid axis.
+    same_graph: parameters that leave the graph as it is. Cells that differ only in them run together.
+    revision: for built-in models, raised when samples change.
+
+    >>> @model(size=lambda parameters: Size(parameters["n"]))
+    ... def normal(rng, *, n: int = 100):
+    ...     return rng.normal(size=n)
+    """
+    traits = ModelTraits(tuple(tasks), settle, size, quantities or {}, (*paired,), (*same_graph,), revision)
+    return _declaring(traits, function)
+
+
+def task(
+    metrics: Sequence[str | Metric],
+    *,
+    settle: Callable[[Values, Values], Values] | None = None,
+    admit: Callable[[EstimatorTraits, Values], None] | None = None,
+    memory: Callable[[Size, Values], float] = _no_memory,
+    examples: Mapping[str, Values] | None = None,
+    revision: int = 1,
+) -> Callable[[Function], Function]:
+    """Declare a task, `function(sample, rng, *, options) -> Trial`, which hides data and scores answers.
+
+    Its options are top-level keys of a study, and columns of the results.
+
+    metrics: names, or Metrics. The first is the default for summaries, plots and precision.
+    settle: (options, the model's parameters) -> the options really used. It raises InputError on a conflict.
+    admit: (an estimator's declarations, options) -> None. It raises InputError if the two do not go together.
+    memory: (Size, options) -> peak bytes to hide and score. Past the task's limit it raises InputError.
+    examples: description -> the keys of a small study (`model`, and any options), for `lpmsim check`.
+    revision: for built-in tasks, raised when scores change.
+
+    >>> import lpmsim
+    >>> @lpmsim.task(metrics=["reject", "p_value"])
+    ... def test(sample, rng, *, level: float = 0.05):
+    ...     return lpmsim.Trial(data=(sample.graph,), score=lambda p: {"reject": p <= level, "p_value": p})
+    """
+    if callable(metrics) or isinstance(metrics, str) or not metrics:
+        raise InputError('a task names its metrics, as in @lpmsim.task(metrics=["error"])')
+    declared = tuple(each if isinstance(each, Metric) else Metric(each) for each in metrics)
+    return _declaring(TaskTraits(declared, settle, admit, memory, examples or {}, revision))
+
+
+def metric(*, better: Better | None = None, share: bool | None = None) -> Callable[[Function], Function]:
+    """Declare how to read a metric, `function(truth, estimate) -> float`. The decorator is optional.
+
+    better: "lower" or "higher". If unset, scikit-learn's rule applies: higher for a name that ends in
+        `_score`, and lower for `_error`, `_loss` or `_deviance`.
+    share: whether its values lie in [0, 1].
+
+    >>> @metric(better="lower")
+    ... def worst(truth, estimate):
+    ...     return abs(truth - estimate).max()
+    """
+    return _declaring(MetricTraits(better, share))
+
+
+def _declaring(traits: object, function: Callable[..., Any] | None = None) -> Callable[..., Any]:
     def declare(function: Function) -> Function:
         function.__dict__["lpmsim_traits"] = traits
         return function
 
-    return declare
+    return declare if function is None else declare(function)
 
 
-def estimator(**traits: Any) -> Callable[[Function], Function]:
-    """Declare what an estimator supports.
-
-    loo: its prediction at a labelled node does not use that node's label.
-    smooth: it uses the node's own label when `setting.scoring` is "smooth".
-    oracle: it may read `setting.truth`.
-    memory: (Size, options) -> peak bytes. Past the estimator's limit it raises InputError.
-    revision: raise it when results change, so that old and new rows are never mixed.
-    """
-    return _declaring(EstimatorTraits(**traits))
-
-
-def model(**traits: Any) -> Callable[[Function], Function]:
-    """Declare what a model, `function(rng, [design_rng], *, parameters) -> Sample`, supports.
-
-    `rng` differs between replicates and `design_rng` does not; neither depends on the grid point.
-
-    tasks: the tasks that it can serve, the default first.
-    settle: parameters -> the values really used. It raises InputError if they conflict.
-    size: settled parameters -> Size.
-    quantities: name -> `function(rng, parameters)`, figures that a parameter may follow.
-    revision: raise it when samples change.
-    """
-    return _declaring(ModelTraits(**traits))
+def _declared(function: Callable[..., Any], kind: type[Traits]) -> Traits:
+    traits = getattr(function, "lpmsim_traits", None)
+    return traits if isinstance(traits, kind) else kind()
 
 
 def estimator_traits(function: Callable[..., Any]) -> EstimatorTraits:
-    return getattr(function, "lpmsim_traits", None) or EstimatorTraits()
+    return _declared(function, EstimatorTraits)
 
 
 def model_traits(function: Callable[..., Any]) -> ModelTraits:
-    return getattr(function, "lpmsim_traits", None) or ModelTraits()
+    return _declared(function, ModelTraits)
+
+
+def task_traits(function: Callable[..., Any]) -> TaskTraits:
+    return _declared(function, TaskTraits)
+
+
+def metric_traits(function: Callable[..., Any]) -> MetricTraits:
+    return _declared(function, MetricTraits)
 
 
 @cache
-def takes(function: Callable[..., Any], name: str) -> bool:
-    """Whether `function` asks for the optional argument `name`, which is not one of its options."""
-    parameter = inspect.signature(function).parameters.get(name)
-    return parameter is not None and parameter.kind is parameter.POSITIONAL_OR_KEYWORD
+def asks_for(function: Callable[..., Any]) -> tuple[str, ...]:
+    """The names of the parameters before its options, by which `function` may ask for further arguments."""
+    parameters = inspect.signature(function).parameters.values()
+    return tuple(each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD)

@@ -1,81 +1,196 @@
-"""One cell: draw a sample, and score estimators on it."""
+"""One cell: draw a sample, let the task hide part of it, and score estimators on the rest."""
 
 import random
-from dataclasses import fields, replace
-from typing import Any
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from lpmsim.core.convert import as_graph
-from lpmsim.core.declarations import takes
+from lpmsim import registry
+from lpmsim.core.declarations import Metric, Values, estimator_traits
+from lpmsim.core.errors import InputError, describe_exception, unknown
 from lpmsim.core.graph import Graph
-from lpmsim.core.sample import Sample, Score, Setting
-from lpmsim.engine.grid import stream
-from lpmsim.engine.plan import Plan, Variant
+from lpmsim.core.options import SEED, Option, Seed
+from lpmsim.core.sample import Sample, Trial
+from lpmsim.core.streams import stream
+from lpmsim.engine.plan import Model, Plan, Variant
 from lpmsim.kernels.jit import seed_numba, work_clock
-from lpmsim.plugins.component import call_estimator, private_copies
+from lpmsim.plugins.component import Component, asked_for, private_copy
+from lpmsim.plugins.sources import Sources
+
+
+class Score(NamedTuple):
+    metrics: dict[str, float | None]  # each of the plan's, in its order
+    extras: Mapping[str, float]
+    seconds: float  # the estimator's, with the shared steps that it used
 
 
 class Cell:
     def __init__(self, plan: Plan, point: int, replicate: int) -> None:
         self._plan = plan
         self._point = plan.points[point]
-        self._replicate = replicate
-        self.sample = self._draw()
-        self.trial = plan.task.pose(
-            self.sample, plan.study.scoring, plan.study.holdout, self._stream("split")
+        self._streams = _Streams(plan.study.seed, replicate)
+        self.sample = _draw(
+            plan.models[self._point.model], self._point.parameters, plan.task.name, self._streams
         )
+        self.trial = self._hide()
 
-    def score(self, variant: Variant) -> tuple[Score, float]:
-        """The variant's score, and its seconds, with the shared steps that it used."""
-        answer, seconds = self.answer(variant, self.trial.data)
-        return self.trial.score(answer), seconds
+    def _hide(self) -> Trial:
+        task, options = self._plan.task, self._point.options
+        if not (task.plugin or isinstance(self.sample, Sample)):
+            raise TypeError(f"it returned {type(self.sample).__name__}, not lpmsim.Sample")
+        rng = self._streams.for_calling(task, options, "split")
+        trial = task.function(self.sample, rng, **task.arguments(options))
+        if not isinstance(trial, Trial):
+            raise TypeError(f"{task.name} returned {type(trial).__name__}, not lpmsim.Trial")
+        return trial
+
+    def facts(self) -> tuple[int | None, int | None]:
+        """The edges and components of the sample's graph, or else of the first among the data."""
+        for graph in (getattr(self.sample, "graph", None), *self.trial.data):
+            if isinstance(graph, Graph):
+                return graph.edges, graph.private().components
+        return None, None
+
+    def score(self, variant: Variant) -> Score:
+        return self.judge(*self.answer(variant, self.trial.data))
 
     def answer(self, variant: Variant, data: tuple[Any, ...]) -> tuple[Any, float]:
-        estimator, setting = variant.component, self.trial.setting
+        """The estimator's answer, and its seconds."""
+        estimator, trial = variant.component, self.trial
+        offered = trial.context
+        if estimator_traits(estimator.function).oracle:
+            offered = {"truth": self.sample, **offered, **trial.oracle_context}
+        asked = asked_for(estimator.function, offered, len(data) + 1)
+        if estimator.runs_plugins(variant.values):
+            asked = {name: private_copy(value) for name, value in asked.items()}
         # Keyed by name, not label: variants of one estimator get common random numbers.
         purpose = f"estimator {estimator.name.rpartition(':')[2]}"
-        if estimator.runs_plugins(variant.values):
-            self._seed_global_generators(purpose)
-            setting = _with_own_arrays(
-                replace(setting, truth=setting.truth and _with_own_arrays(setting.truth))
-            )
-        arguments = variant.arguments(self._point, self._plan.leaders)
-        data, rng = private_copies(data), self._stream(purpose)
+        rng = self._streams.for_calling(estimator, variant.values, purpose)
+        arguments, data = self._plan.arguments(variant, self._point), private_copy(data)
         started = work_clock()
-        answer = call_estimator(estimator.function, data, rng, setting, arguments)
-        return answer, work_clock() - started + sum(
-            item.memo.saved for item in data if isinstance(item, Graph)
-        )
+        answer = estimator.function(*data, rng, **asked, **arguments)
+        seconds = work_clock() - started
+        return answer, seconds + sum(item.memo.saved for item in data if isinstance(item, Graph))
 
-    def _draw(self) -> Sample:
-        model = self._plan.model
-        if model.runs_plugins(self._point):
-            self._seed_global_generators("model")
-        streams = [self._stream("model")]
-        if takes(model.function, "design_rng"):
-            streams.append(stream(self._plan.study.seed, "design"))
-        sample = model.function(*streams, **model.arguments(self._point))
-        if not isinstance(sample, Sample):
-            raise TypeError(f"it returned {type(sample).__name__}, not lpmsim.Sample")
-        if not isinstance(sample.graph, Graph | None):
-            sample = replace(sample, graph=as_graph(sample.graph))
-        if sample.positions is not None and getattr(sample.positions, "ndim", 0) != 2:
-            sample = replace(sample, positions=np.reshape(sample.positions, (len(sample.positions), -1)))
-        return sample
+    def judge(self, answer: Any, seconds: float) -> Score:
+        found = self.trial.score(answer)
+        if not isinstance(found, Mapping):
+            raise InputError(f"the task's score is {type(found).__name__}, not a dict of its metrics")
+        found = dict(found)
+        extras = found.pop("extras", {})
+        if self._plan.own_metrics:
+            found |= self._own_metrics(answer)
+        metrics: dict[str, float | None] = dict.fromkeys(self._plan.metrics)
+        for name, value in found.items():
+            if name not in metrics:
+                raise unknown("metric in the task's score", name, metrics)
+            if value is not None:
+                metrics[name] = _number(value, self._plan.metrics[name])
+        return Score(metrics, extras, seconds)
 
-    def _stream(self, purpose: str) -> np.random.Generator:
-        return stream(self._plan.study.seed, purpose, self._replicate)
+    def _own_metrics(self, answer: Any) -> dict[str, Any]:
+        if self.trial.scored is None:
+            raise InputError(
+                "a study's `metrics` need the task's Trial(scored=lambda answer: (truth, estimate))"
+            )
+        pair, values = tuple(self.trial.scored(answer)), {}
+        for metric in self._plan.own_metrics:
+            self._streams.seed_global_generators(f"metric {metric.declared.name}")
+            try:
+                values[metric.declared.name] = metric.function(*private_copy(pair))
+            except MemoryError:
+                raise
+            except Exception as error:
+                raise InputError(f"metric {metric.declared.name}: {describe_exception(error)}") from error
+        return values
 
-    def _seed_global_generators(self, purpose: str) -> None:
+    def verify(
+        self, variant: Variant, limit: Callable[[], AbstractContextManager[None]] = nullcontext
+    ) -> str | None:
+        """What is untrue in a plug-in's declarations, if anything. Each call runs under its own `limit`."""
+        if self.trial.verify is None:
+            return None
+
+        def call(*data: Any) -> Any:
+            with limit():
+                return self.answer(variant, data)[0]
+
+        return self.trial.verify(call, estimator_traits(variant.component.function))
+
+
+def _number(value: Any, metric: Metric) -> float:
+    try:
+        number = float(value)
+    except (TypeError, ValueError):
+        raise InputError(f"the metric {metric.name} is {type(value).__name__}, not one number") from None
+    if metric.whole and not (number.is_integer() or np.isnan(number)):
+        raise InputError(f"the metric {metric.name} is {number}, but is declared whole")
+    if metric.share and (number < 0 or number > 1 + 1e-9):
+        raise InputError(f"the metric {metric.name} is {number}, but is declared a share")
+    return number
+
+
+class _Streams(NamedTuple):
+    """The random numbers of one replicate."""
+
+    root: int
+    replicate: int
+
+    def for_calling(self, component: Component, values: Values, purpose: str) -> np.random.Generator:
+        if component.runs_plugins(values):
+            self.seed_global_generators(purpose)
+        return stream(self.root, purpose, self.replicate)
+
+    def seed_global_generators(self, purpose: str) -> None:
         """Users' code may draw from these, or seed them. Either way its rows must repeat."""
-        seed = int(self._stream(f"global {purpose}").integers(2**32))
+        seed = int(stream(self.root, f"global {purpose}", self.replicate).integers(2**32))
         random.seed(seed)
         np.random.seed(seed)  # noqa: NPY002
         seed_numba(seed)
 
 
-def _with_own_arrays(record: Sample | Setting) -> Any:
-    values = {field.name: getattr(record, field.name) for field in fields(record)}
-    shared = {name: value for name, value in values.items() if isinstance(value, np.ndarray | Graph)}
-    return replace(record, **dict(zip(shared, private_copies(tuple(shared.values())), strict=True)))
+def _draw(model: Model, parameters: Values, task: str, streams: _Streams) -> Any:
+    component = model.component
+    asked = asked_for(component.function, {"design_rng": None, "task": task}, 1)
+    if "design_rng" in asked:
+        asked["design_rng"] = stream(streams.root, "design")
+    rng = streams.for_calling(component, parameters, "model")
+    return component.function(rng, **asked, **component.arguments(parameters))
+
+
+def draw_sample(
+    model: str | Callable[..., Any],
+    replicate: int = 0,
+    *,
+    seed: int = 0,
+    task: str | None = None,
+    **parameters: Any,
+) -> Any:
+    """Draw a model's sample, exactly as one replicate of a study would. Built-in models give a Sample.
+
+    model: a built-in name, a plug-in reference such as "mine.py:lattice", or the function.
+    replicate: the study's `seed` column, from 0.
+    seed: the study's root `seed`.
+    task: the study's task, for a model that asks for it.
+    parameters: the model's own, with one value each.
+
+    >>> draw_sample("sbm", replicate=3, n=60, k=2).blocks.shape
+    (60,)
+    """
+    streams = _Streams(SEED.check(seed, "seed"), Option("replicate", Seed, 0).check(replicate, "replicate"))
+    plain = {key: value.tolist() if hasattr(value, "tolist") else value for key, value in parameters.items()}
+    found = Model({"name": model, **plain}, Sources(Path.cwd()), streams.root, alone=True)
+    if len(found.grid) > 1:
+        raise InputError(f"model.{found.grid.axes[0]} has several values, and one sample needs one")
+    task = task or (found.traits.tasks or [*registry.TASKS])[0]
+    [values] = found.settings(task)
+    found.size(values, task)  # refuses a sample past the model's limits
+    state = random.getstate(), np.random.get_state()  # noqa: NPY002
+    try:
+        return _draw(found, values, task, streams)
+    finally:
+        random.setstate(state[0])
+        np.random.set_state(state[1])  # noqa: NPY002

@@ -1,18 +1,15 @@
 """What a sweep would cost, judged from a few pilot cells. Nothing is written."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
-import pyarrow.compute as pc
 
-from lpmsim.engine.extension import extended, labels_to_redo, manifest_of
-from lpmsim.engine.ledger import STORED_COLUMNS, Ledger, to_repeat
+from lpmsim.engine.dispatch import check_before_start
+from lpmsim.engine.ledger import Ledger
 from lpmsim.engine.local import LocalPool
 from lpmsim.engine.plan import Plan
-from lpmsim.engine.store import read_parts, stored_manifest
-from lpmsim.engine.supervisor import WorkerLost, cell_memory, check_fit
-from lpmsim.engine.sweep import largest_cell_before_start, ray_address
+from lpmsim.engine.supervisor import WorkerLost, cell_memory
+from lpmsim.engine.sweep import Sweep
 from lpmsim.engine.worker import Batch
 
 PILOT_POINTS = 8
@@ -30,18 +27,12 @@ class Forecast:
     failures: tuple[str, ...] = ()
 
 
-def forecast(
-    plan: Plan, folder: Path, workers: int | None, ray: str | None, redo: list[str], retry_failed: bool
-) -> Forecast:
-    stored, planned = stored_manifest(folder), manifest_of(plan)
-    redone = labels_to_redo(redo, stored or planned)
-    extended(stored, planned, redone)
-    pool = LocalPool(plan, workers)
-    memory = cell_memory(plan)
-    check_fit(plan, largest_cell_before_start(ray_address(ray)))
-    parts = read_parts(folder, STORED_COLUMNS)
-    ledger = Ledger(plan, (p.filter(pc.invert(to_repeat(p, plan, redone, retry_failed))) for p in parts))
-    work = ledger.next_work()
+def forecast(sweep: Sweep, workers: int | None, ray: str | None) -> Forecast:
+    plan = sweep.plan
+    check_before_start(plan, sweep.folder, workers, ray)
+    pool, memory = LocalPool(plan, workers), cell_memory(plan)
+    ledger = Ledger(plan, sweep.extension().pieces())
+    work = ledger.next_work(whole_round=True)
     workers = workers or pool.capacity()
     if not len(work.cells):
         return Forecast(0, ledger.stored, workers)

@@ -1,119 +1,324 @@
-"""Which studies may add rows to a folder: those whose rows can be compared with the stored ones."""
+"""Which studies may add rows to a folder, and what then becomes of the rows that it has."""
 
 import json
-from collections.abc import Collection, Mapping
+import shlex
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
-from lpmsim.core.declarations import estimator_traits, model_traits
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lpmsim.core.declarations import estimator_traits
 from lpmsim.core.errors import InputError, unknown
-from lpmsim.engine.manifest import Manifest, StoredVariant
+from lpmsim.core.options import REQUIRED, options_of
+from lpmsim.engine.grid import Grid
+from lpmsim.engine.manifest import MODEL, Code, Manifest, StoredModel, StoredTask, StoredVariant, widest
 from lpmsim.engine.plan import Plan, Variant
+from lpmsim.engine.store import Part, Piece
+from lpmsim.plugins.sources import Bundle, Sources, is_reference
 
 _NEW_FOLDER = "so new rows could not be compared with the stored ones. Use another --out"
 
 
 def manifest_of(plan: Plan) -> Manifest:
-    study = plan.study
+    study, grid, options = plan.study, plan.task_grid, [point.options for point in plan.points]
+    models = {
+        model.label: StoredModel(
+            name=model.component.name,
+            code=model.component.code(
+                model.traits.revision, [point.parameters for point in plan.points if point.model == number]
+            ),
+            parameters=list(model.grid.options),
+            axes=model.grid.axes,
+            follows=model.grid.follows,
+        )
+        for number, model in enumerate(plan.models)
+    }
+    fixed = {key: value for key, value in options[0].items() if all(each[key] == value for each in options)}
     return Manifest(
         name=study.name,
-        model=plan.model.name,
-        task=plan.task_name,
-        scoring=study.scoring,
-        holdout=study.holdout,
+        description=study.description,
         seed=study.seed,
-        code=plan.model.code(model_traits(plan.model.function).revision, plan.points),
+        models=models,
+        task=StoredTask(
+            name=plan.task.name,
+            code=plan.task.code(plan.traits.revision, options),
+            options=list(grid.options),
+            axes=grid.axes,
+            follows=grid.follows,
+            fixed=_as_json(fixed),
+        ),
         parameters=plan.parameter_types,
-        metrics={name: "int64" if kind is int else "float64" for name, kind in plan.task.metrics.items()},
-        axes=plan.grid.axes,
-        follows=plan.grid.follows,
-        variants={variant.label: _described(variant) for variant in plan.variants},
-        planned_rows=0,
+        metrics=plan.metrics,
+        metric_code={metric.declared.name: metric.code() for metric in plan.own_metrics},
+        variants={variant.label: _stored_variant(variant) for variant in plan.variants},
         plot=study.plot.model_dump(exclude_none=True) if study.plot else {},
+        names=study.tables()["names"],
     )
 
 
-def _described(variant: Variant) -> StoredVariant:
-    options = variant.values | {key: {"of": leader} for key, leader in variant.grid.follows.items()}
+def _stored_variant(variant: Variant) -> StoredVariant:
+    options = variant.values | {key: {"of": base} for key, base in variant.grid.follows.items()}
     revision = estimator_traits(variant.component.function).revision
     return StoredVariant(
         name=variant.component.name,
         family=variant.family,
         axes=variant.axes,
-        options=json.loads(json.dumps(options, default=_default_as_text)),
+        options=_as_json(options),
         code=variant.component.code(revision, [variant.values]),
     )
 
 
-def _default_as_text(value: Any) -> str:
+def _as_json(values: Mapping[str, Any]) -> dict[str, Any]:
     # A function's repr holds its address, which differs between runs.
-    return getattr(value, "__name__", None) or repr(value)
+    return json.loads(
+        json.dumps(values, default=lambda value: getattr(value, "__name__", None) or repr(value))
+    )
 
 
-def labels_to_redo(names: Collection[str], manifest: Manifest) -> list[str]:
-    """The stored labels that `names` mean: "enw-spectral" covers "enw-spectral[q=0.5]"."""
-    families = {variant.family for variant in manifest.variants.values()}
-    for name in sorted(set(names) - families - manifest.variants.keys()):
-        raise unknown("estimator to redo", name, sorted(families))
-    return [
-        label for label, variant in manifest.variants.items() if label in names or variant.family in names
-    ]
+def _defaults(grid: Grid) -> dict[str, Any]:
+    """What an option was before a release added it: its default."""
+    own = options_of(grid.component.function)
+    return _as_json({key: option.default for key, option in own.items() if option.default is not REQUIRED})
 
 
-def extended(stored: Manifest | None, new: Manifest, redone: Collection[str] = ()) -> Manifest:
-    """The manifest of a folder that holds both. Rows labelled `redone` are about to be set aside."""
-    if stored is None:
-        return new
-    _check_model(stored, new)
-    kept = {label: variant for label, variant in stored.variants.items() if label not in redone}
-    for label, variant in new.variants.items():
-        if label in kept and (change := _variant_change(kept[label], variant)):
-            raise InputError(
-                f"{label}: {change} since its rows were stored. Add --redo {variant.family} to compute "
-                "them again, or give this version another label, or use another --out"
+class Extension:
+    """A plan joined to a stored run. It raises InputError if their rows could not be compared."""
+
+    def __init__(
+        self,
+        folder: Path,
+        stored: Manifest | None,
+        parts: list[Part],
+        plan: Plan,
+        redo: Collection[str] = (),
+        retry_failed: bool = False,
+    ) -> None:
+        self._plan, self._parts = plan, parts
+        self.manifest = new = manifest_of(plan)
+        if stored is None or not parts:  # a folder with no rows is free for any study
+            stored = new.model_copy(update={"parts_begun": stored.parts_begun if stored else 0})
+        self._stored = stored = _with_fingerprints(stored, folder) if stored.format == 1 else stored
+        if stored.seed != new.seed:
+            raise InputError(f"seed has changed from {stored.seed} to {new.seed}, {_NEW_FOLDER}")
+        new.task = self._joined_task()
+        new.models = self._joined_models()
+        self._join_columns()
+        self._join_variants(redo)
+        self._retry = retry_failed and not stored.retrying  # otherwise it goes on where it was interrupted
+        new.retrying = retry_failed or stored.retrying
+        new.parts, new.parts_begun, new.shards = stored.parts, stored.parts_begun, stored.shards
+
+    def _joined_task(self) -> StoredTask:
+        was, now = self._stored.task, self.manifest.task
+        _check_same("task", was, now)
+        added = {
+            key: value for key, value in _defaults(self._plan.task_grid).items() if key not in was.options
+        }
+        self._former_options = before = added | was.fixed
+        for key, value in now.fixed.items():
+            if before.get(key, value) != value:
+                keep = (
+                    f"leave {key} out" if before[key] is None else f"write {key} = {json.dumps(before[key])}"
+                )
+                raise InputError(
+                    f"{key} has changed from {before[key]!r} to {value!r}. To extend this folder, {keep} "
+                    "in the study, or list both values. Or use another --out"
+                )
+        fixed = {key: value for key, value in now.fixed.items() if key in before}
+        options = list(dict.fromkeys([*was.options, *now.options]))
+        return now.model_copy(update={"code": was.code | now.code, "fixed": fixed, "options": options})
+
+    def _joined_models(self) -> dict[str, StoredModel]:
+        was, now = self._stored.models, dict(self.manifest.models)
+        if len(was) == len(now) == 1 and was.keys() != now.keys():
+            raise InputError(f"model has changed from {min(was)!r} to {min(now)!r}, {_NEW_FOLDER}")
+        for label in was.keys() & now.keys():
+            _check_same("model", was[label], now[label])
+            parameters = list(dict.fromkeys([*was[label].parameters, *now[label].parameters]))
+            code = was[label].code | now[label].code
+            now[label] = now[label].model_copy(update={"code": code, "parameters": parameters})
+        return now | {label: model for label, model in was.items() if label not in now}
+
+    def _join_columns(self) -> None:
+        was, new = self._stored, self.manifest
+        of_models = [key for model in new.models.values() for key in model.parameters]
+        types = {
+            key: widest(*(each.parameters[key] for each in (was, new) if key in each.parameters))
+            for key in [*of_models, *new.task.options]
+        }
+        new.parameters = ({MODEL: "string"} if len(new.models) > 1 else {}) | types
+        self._changed_metrics = [
+            name
+            for name in was.metrics
+            if was.metric_code.get(name) != new.metric_code.get(name) and name in new.metrics
+        ]
+        self._new_metrics = [name for name in new.metrics if name not in was.metrics]
+        new.metrics = new.metrics | {
+            name: each for name, each in was.metrics.items() if name not in new.metrics
+        }
+        new.metric_code = was.metric_code | new.metric_code
+        if clash := new.parameters.keys() & new.metrics.keys():
+            raise InputError(f"the column {min(clash)} was a metric or a parameter, and is now the other")
+
+    def _join_variants(self, redo: Collection[str]) -> None:
+        was, now = self._stored.variants, self.manifest.variants
+        variants = {variant.label: variant for variant in self._plan.variants}
+
+        def change(old: str, label: str) -> str | None:
+            return _variant_change(was[old], now[label], _defaults(variants[label].grid))
+
+        redone = _labels(redo, was | now, "estimator to redo")
+        dropped = [label for label, each in was.items() if {label, each.family} & {*self._plan.study.drop}]
+        resumed = [label for label in self._stored.redoing if label in now and label in was]
+        resumed = [label for label in resumed if not change(label, label)]
+        self._removed = [label for label in was if label in [*redone, *dropped] and label not in resumed]
+        same = {
+            label for label in now if label in was and label not in self._removed and not change(label, label)
+        }
+        spare = [label for label in was if label not in same and label not in self._removed]
+        self._renamed: dict[str, str] = {}
+        for label in now:
+            if label in same or label in redone:
+                continue
+            if old := next((old for old in spare if not change(old, label)), None):
+                self._renamed[old] = label
+                spare.remove(old)
+        for label in spare:
+            if label in now:
+                raise InputError(
+                    f"{label}: {change(label, label)} since its rows were stored. Add --redo "
+                    f"{shlex.quote(now[label].family)} to compute them again, or give this version another "
+                    "label, or use another --out"
+                )
+        self.manifest.variants = now | {label: was[label] for label in spare}
+        self.manifest.redoing = [label for label in now if label in [*redone, *self._stored.redoing]]
+
+    @property
+    def changes_rows(self) -> bool:
+        if self._stored.format != self.manifest.format or self._stored.row_schema != self.manifest.row_schema:
+            return True
+        if self._added_parameters() or self._removed or self._renamed or self._changed_metrics:
+            return True
+        statuses = (part.read(["status"])["status"] for part in self._parts)
+        return self._retry and any(pc.any(pc.equal(status, "failed")).as_py() for status in statuses)
+
+    def _added_parameters(self) -> dict[str, dict[str, Any]]:
+        """For each model that has gained parameters, their values in its stored rows."""
+        added: dict[str, dict[str, Any]] = {}
+        for model in self._plan.models:
+            if stored := self._stored.models.get(model.label):
+                new = {
+                    key: value for key, value in _defaults(model.grid).items() if key not in stored.parameters
+                }
+                added |= {model.label: new} if new else {}
+        return added
+
+    def pieces(self) -> Iterator[Piece]:
+        """The stored parts as they are to be, under the joined manifest."""
+        for part in self._parts:
+            stored = part.read()
+            rows = self._widened(stored)
+            unwanted = pc.is_in(rows["estimator"], pa.array(self._removed, pa.string()))
+            old, new = (
+                pa.array(list(labels), pa.string()) for labels in (self._renamed, self._renamed.values())
             )
-    earlier = {label: variant for label, variant in kept.items() if label not in new.variants}
-    merged = {
-        "variants": new.variants | earlier,
-        "code": stored.code | new.code,
-        "parameters": stored.parameters,
-    }
-    return new.model_copy(update=merged)
-
-
-def _check_model(stored: Manifest, new: Manifest) -> None:
-    for key in ("model", "task", "seed", "scoring", "holdout"):
-        if getattr(stored, key) != getattr(new, key):
-            raise InputError(
-                f"{key} has changed from {getattr(stored, key)!r} to {getattr(new, key)!r}, {_NEW_FOLDER}"
+            labels = pc.coalesce(new.take(pc.index_in(rows["estimator"], old)), rows["estimator"])
+            rows = rows.set_column(rows.column_names.index("estimator"), "estimator", labels)
+            if self._retry:
+                unwanted = pc.or_(unwanted, self._failed_in_plan(rows))
+            lacks = sorted(
+                {*(part.entry.lacks if part.entry else []), *self._new_metrics, *self._changed_metrics}
             )
-    if change := _code_change(stored.code, new.code):
+            removed = stored if self._changed_metrics else stored.filter(unwanted)
+            yield Piece(rows.filter(pc.invert(unwanted)), lacks, removed)
+
+    def _widened(self, rows: pa.Table) -> pa.Table:
+        """Stored rows with today's columns."""
+        _, first, point = np.unique(rows["point"].to_numpy(), return_index=True, return_inverse=True)
+        added, points = self._added_parameters(), []
+        for row in rows.take(first).to_pylist():
+            values = {MODEL: next(iter(self._stored.models))} | {
+                key: row[key] for key in self._stored.parameters
+            }
+            points.append(self._former_options | values | added.get(values[MODEL], {}))
+        of_points, columns = self.manifest.point_table(points).take(point), []
+        for field in self.manifest.row_schema:
+            if field.name in of_points.column_names:
+                columns.append(of_points[field.name])
+            elif field.name in [*self._new_metrics, *self._changed_metrics]:
+                columns.append(pa.nulls(len(rows), field.type))
+            else:
+                columns.append(rows[field.name])
+        return pa.table(columns, schema=self.manifest.row_schema)
+
+    def _failed_in_plan(self, rows: pa.Table) -> pa.ChunkedArray:
+        plan = self._plan
+        labels = pa.array([variant.label for variant in plan.variants])
+        cell = pc.and_(
+            pc.is_in(rows["point"], pa.array(plan.point_ids)), pc.less(rows["seed"], plan.study.max_seeds)
+        )
+        return pc.and_(cell, pc.and_(pc.is_in(rows["estimator"], labels), pc.equal(rows["status"], "failed")))
+
+
+def _labels(names: Collection[str], variants: Mapping[str, StoredVariant], kind: str) -> list[str]:
+    """The labels that `names` mean: "enw-spectral" covers "enw-spectral[q=0.5]"."""
+    families = {variant.family for variant in variants.values()}
+    if strange := set(names) - families - variants.keys():
+        raise unknown(kind, min(strange), sorted(families))
+    return [label for label, variant in variants.items() if label in names or variant.family in names]
+
+
+def _function_name(name: str) -> str:
+    """A plug-in's file may move. Its function's name may not, since that keys its random numbers."""
+    return name.rpartition(":")[2]
+
+
+def _check_same(kind: str, was: StoredModel | StoredTask, now: StoredModel | StoredTask) -> None:
+    if _function_name(was.name) != _function_name(now.name):
+        raise InputError(f"{kind} has changed from {was.name!r} to {now.name!r}, {_NEW_FOLDER}")
+    if change := _code_change(was.code | {now.name: was.code[was.name]}, now.code):
         raise InputError(f"{change}, {_NEW_FOLDER}")
-    for key in _differing(stored.follows, new.follows):
-        was, now = (manifest.follows.get(key, "nothing") for manifest in (stored, new))
-        raise InputError(f"model.{key} followed {was} and now follows {now}, {_NEW_FOLDER}")
-    for key in _differing(stored.parameters | stored.metrics, new.parameters | new.metrics):
-        raise InputError(f"the column {key} is new, gone or of another type, {_NEW_FOLDER}")
+    if keys := _differing(was.follows, now.follows):
+        before, after = (each.follows.get(keys[0], "nothing") for each in (was, now))
+        raise InputError(f"{kind}.{keys[0]} followed {before} and now follows {after}, {_NEW_FOLDER}")
 
 
-def _variant_change(stored: StoredVariant, new: StoredVariant) -> str | None:
-    if stored.name != new.name:
-        return f"the estimator has changed from {stored.name} to {new.name}"
-    for key in _differing(stored.options, new.options):
-        return f"the option {key} has changed from {stored.options.get(key)!r} to {new.options.get(key)!r}"
-    return _code_change(stored.code, new.code)
+def _variant_change(was: StoredVariant, now: StoredVariant, defaults: Mapping[str, Any]) -> str | None:
+    if _function_name(was.name) != _function_name(now.name):
+        return f"the estimator has changed from {was.name} to {now.name}"
+    if change := _code_change(was.code | {now.name: was.code[was.name]}, now.code):
+        return change
+    options = {**defaults, **was.options}
+    if keys := _differing(options, now.options):
+        return (
+            f"the option {keys[0]} has changed from {options.get(keys[0])!r} to {now.options.get(keys[0])!r}"
+        )
+    return None
 
 
-def _code_change(stored: Mapping[str, str], new: Mapping[str, str]) -> str | None:
-    for name in sorted(stored.keys() & new.keys()):
-        if stored[name] != new[name]:
-            built_in = new[name].startswith("revision")
-            return (
-                f"this release has changed the numerics of {name}"
-                if built_in
-                else f"the source of {name} has changed"
-            )
+def _code_change(was: Code, now: Code) -> str | None:
+    for name, code in now.items():
+        if was.get(name, code) != code:
+            if code.startswith("revision"):
+                return f"this release has changed the numerics of {name}"
+            return f"the source of {name} has changed"
     return None
 
 
 def _differing(first: Mapping[str, Any], second: Mapping[str, Any]) -> list[str]:
     return sorted(key for key in first.keys() | second.keys() if first.get(key) != second.get(key))
+
+
+def _with_fingerprints(manifest: Manifest, folder: Path) -> Manifest:
+    """Format 1 knew a plug-in by the hash of its whole file, which names the archived copy."""
+    manifest = manifest.model_copy(deep=True)
+    for code in [each.code for group in (manifest.models, manifest.variants) for each in group.values()]:
+        for name, digest in code.items():
+            location, _, function = name.rpartition(":")
+            if is_reference(name) and function.isidentifier() and (folder / "sources" / digest).is_dir():
+                archived = {location: Bundle.of_folder(folder / "sources" / digest)}
+                code[name] = Sources(folder, archived).code_digest(name)
+    return manifest

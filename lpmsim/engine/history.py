@@ -4,17 +4,20 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
-from lpmsim.engine.plan import Plan
-from lpmsim.engine.store import next_path, write_json
-from lpmsim.engine.study import parse_study
+from lpmsim import format_1
+from lpmsim.core.errors import InputError
+from lpmsim.engine.disk import next_path, write_json
+from lpmsim.engine.manifest import Manifest
 from lpmsim.plugins.sources import Bundle, Sources
 
 
 class Record(BaseModel):
+    format: int = 1
     study: dict[str, Any]  # with its overrides and defaults
     sources: dict[str, str]  # each plug-in and data file, and its folder under sources/
+    packages: dict[str, str] = {}  # the versions of what the plug-ins import
     mode: str
     driver: dict[str, str]
     workers: list[dict[str, str]] = []  # each distinct environment that computed rows
@@ -26,17 +29,10 @@ class Record(BaseModel):
 class History:
     """The record of the sweep that is running."""
 
-    def __init__(self, folder: Path, plan: Plan, mode: str, driver: dict[str, str]) -> None:
+    def __init__(self, folder: Path, record: Record) -> None:
         self._folder = folder
         self._path = next_path(folder / "history", "sweep-*.json")
-        bundles = plan.sources.bundles
-        self._record = Record(
-            study=plan.study.model_dump(exclude_none=True),
-            sources={name: bundle.unpack(folder / "sources").name for name, bundle in bundles.items()},
-            mode=mode,
-            driver=driver,
-            started=datetime.now(UTC),
-        )
+        self._record = record
         self._save()
 
     def add_worker(self, worker: dict[str, str]) -> None:
@@ -54,11 +50,24 @@ class History:
 
 def records(folder: Path) -> list[Record]:
     """The folder's sweeps, the latest first."""
-    paths = sorted((folder / "history").glob("sweep-*.json"), reverse=True)
-    return [Record.model_validate_json(path.read_bytes()) for path in paths]
+    found = []
+    for path in sorted((folder / "history").glob("sweep-" + "[0-9]" * 6 + ".json"), reverse=True):
+        try:
+            found.append(Record.model_validate_json(path.read_bytes()))
+        except ValidationError:
+            raise InputError(f"{path} is damaged, or was not written by lpmsim") from None
+    return found
 
 
-def archived_plan(folder: Path, record: Record) -> Plan:
-    """The plan of an earlier sweep, on the archived copies of its plug-ins and data."""
-    bundles = {name: Bundle.of_folder(folder / "sources" / digest) for name, digest in record.sources.items()}
-    return Plan(parse_study(record.study), Sources(folder, bundles))
+def archived_study(record: Record, manifest: Manifest) -> dict[str, Any]:
+    return format_1.study(record.study, manifest.task.fixed) if record.format == 1 else record.study
+
+
+def archived_sources(folder: Path, record: Record) -> Sources:
+    """The plug-ins and data of an earlier sweep, from the folder's own copies."""
+    bundles = {}
+    for name, digest in record.sources.items():
+        bundles[name] = Bundle.of_folder(folder / "sources" / digest)
+        if bundles[name].digest != digest:
+            raise InputError(f"{folder / 'sources' / digest}, the archived {name}, is missing or was edited")
+    return Sources(Path.cwd(), bundles)

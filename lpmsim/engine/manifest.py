@@ -1,20 +1,29 @@
 """`run.json`: what a run folder holds, and what its rows depend on."""
 
+import hashlib
+import json
+import re
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+import pyarrow as pa
 from pydantic import BaseModel
+
+from lpmsim.core.declarations import Metric
+
+FORMAT = 2
+MANIFEST_FILE = "run.json"
 
 STATUSES = ("ok", "skipped", "failed")
 OK, SKIPPED, FAILED = range(3)
 
-# By name, with their Arrow types.
+# The columns that every row has, with their Arrow types.
 KEYS = {"point": "int64", "seed": "int64", "estimator": "string", "status": "string", "reason": "string"}
 FACTS = {"edges": "int64", "components": "int64", "seconds": "float64"}
 EXTRAS = {"extras": "string"}
+MODEL = "model"  # the column of labels, in a folder with several models
 
-
-FORMAT = 1
-MANIFEST_FILE = "run.json"
+Code = dict[str, str]  # by name: a built-in's revision, or the hash of a plug-in or data file
 
 
 class StoredVariant(BaseModel):
@@ -24,25 +33,113 @@ class StoredVariant(BaseModel):
     family: str  # the label without its grid values: "enw-spectral" for "enw-spectral[q=0.5]"
     axes: dict[str, Any]  # those grid values: {"q": 0.5}
     options: dict[str, Any]
-    code: dict[str, str]  # the revision or source hash of each piece of code that it runs
+    code: Code
 
 
-class Format(BaseModel):
-    format: int = FORMAT
-
-
-class Manifest(Format):
+class StoredModel(BaseModel):
     name: str
-    model: str
-    task: str
-    scoring: str
-    holdout: float
-    seed: int
-    code: dict[str, str]  # as in StoredVariant, for the model, its plug-ins and its data files
-    parameters: dict[str, str]  # model columns and their Arrow types
-    metrics: dict[str, str]
-    axes: list[str]  # the model columns that the study's grid ranges over, in its order
+    code: Code
+    parameters: list[str]  # its columns; they are null in other models' rows
+    axes: list[str]  # those that its grid ranges over
     follows: dict[str, str]  # {"h_g": "n"}: h_g = h_g_times * n ** h_g_power, all three being columns
+
+
+class StoredTask(BaseModel):
+    name: str
+    code: Code
+    options: list[str]  # its columns
+    axes: list[str]
+    follows: dict[str, str]
+    fixed: dict[str, Any]  # the options that have one value in the whole folder
+
+
+class StoredPart(BaseModel):
+    """A Parquet file that the manifest vouches for."""
+
+    token: str  # random, and repeated inside the file
+    lacks: list[str] = []  # metrics that were not computed for its rows
+    replaces: bool = False  # its rows may stand in for published ones, so it waits in pending/
+
+
+class Shards(BaseModel):
+    """A study computed in shares."""
+
+    design: str  # a hash of all that the shares depend on
+    rows: list[int]  # planned, for each share
+    index: int | None  # this folder's share, from 1; None once merged
+    complete: list[int] = []  # the shares that were merged whole
+
+
+class Manifest(BaseModel):
+    """What a run folder holds. `variants[label].options` has an estimator's options."""
+
+    format: int = FORMAT
+    name: str
+    description: str = ""
+    seed: int
+    models: dict[str, StoredModel]  # by label
+    task: StoredTask
+    parameters: dict[str, str]  # the columns that make a grid point, and their Arrow types
+    metrics: dict[str, Metric]  # the default first
+    metric_code: dict[str, str] = {}  # for each of the study's own metrics, a hash of its code and options
     variants: dict[str, StoredVariant]  # by label, in the study's order
-    planned_rows: int  # rows in the folder once the latest sweep, or its current round, is complete
-    plot: dict[str, Any]  # the study's [plot] table
+    planned_rows: int = 0  # rows in the folder once the latest sweep, or its current round, is complete
+    plot: dict[str, Any] = {}  # the study's [plot] table
+    names: dict[str, str | dict[str, str]] = {}  # the study's [names] table: text, or {"math": ...}
+    parts: dict[str, StoredPart] = {}  # by file name
+    parts_begun: int = 0  # so that no file name is used twice
+    redoing: list[str] = []  # labels whose --redo was interrupted
+    retrying: bool = False  # the same for --retry-failed
+    shards: Shards | None = None
+
+    def __repr__(self) -> str:
+        return f"Manifest({self.name!r}: {self.task.name}, with {', '.join(self.variants)})"
+
+    @property
+    def default_metric(self) -> str:
+        return next(iter(self.metrics))
+
+    @property
+    def axes(self) -> list[str]:
+        """The columns that the study's grid ranges over, in its order."""
+        of_models = [axis for model in self.models.values() for axis in model.axes]
+        return list(dict.fromkeys([*({MODEL} & self.parameters.keys()), *of_models, *self.task.axes]))
+
+    @property
+    def follows(self) -> dict[str, str]:
+        of_models = {key: base for model in self.models.values() for key, base in model.follows.items()}
+        return of_models | self.task.follows
+
+    @property
+    def row_schema(self) -> pa.Schema:
+        metrics = {name: "int64" if metric.whole else "float64" for name, metric in self.metrics.items()}
+        columns = self.parameters | KEYS | metrics | FACTS | EXTRAS
+        return pa.schema({name: pa.type_for_alias(kind) for name, kind in columns.items()})
+
+    def point_table(self, points: Sequence[Mapping[str, Any]]) -> pa.Table:
+        """The columns of these grid points, each of which has its model's label under MODEL."""
+        columns = {
+            name: pa.array([stored_value(point.get(name), kind) for point in points], pa.type_for_alias(kind))
+            for name, kind in self.parameters.items()
+        }
+        return pa.table(columns | {"point": pa.array(map(point_id, points), pa.int64())})
+
+
+def widest(*types: str) -> str:
+    """The Arrow type that holds values of all these."""
+    return types[0] if len(set(types)) == 1 else "float64" if set(types) == {"int64", "float64"} else "string"
+
+
+def stored_value(value: Any, arrow_type: str) -> Any:
+    if value is None or arrow_type in ("bool", "int64"):
+        return value
+    if arrow_type == "float64":
+        return float(value)
+    return value if isinstance(value, str) else json.dumps(value, default=repr)
+
+
+def point_id(values: Mapping[str, Any]) -> int:
+    """A number that depends only on a point's model and values. It fits a float64, as spreadsheets need."""
+    texts = {key: stored_value(value, "string") for key, value in values.items() if value is not None}
+    plain = {key: re.sub(r"^(-?\d+)\.0$", r"\1", text) for key, text in texts.items()}  # 2.0 is 2
+    return int.from_bytes(hashlib.sha256(json.dumps(plain, sort_keys=True).encode()).digest()[:8]) >> 11

@@ -1,32 +1,95 @@
-"""A study resolved into grid points and estimator variants, with every check that needs no simulation."""
+"""A study resolved into grid points, estimators and metrics, with every check that needs no simulation."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from lpmsim import registry
-from lpmsim.core.declarations import estimator_traits, model_traits
+from lpmsim.core.declarations import (
+    Metric,
+    Size,
+    Values,
+    estimator_traits,
+    metric_traits,
+    model_traits,
+    task_traits,
+)
 from lpmsim.core.errors import InputError, unknown
-from lpmsim.core.sample import Task
-from lpmsim.engine.grid import Grid, Leaders, Point, column_type, model_points, point_id, stored_value
-from lpmsim.engine.manifest import EXTRAS, FACTS, KEYS
-from lpmsim.engine.study import Study, StudySource, label_of, read_study
-from lpmsim.plugins.component import Component, find_estimator
-from lpmsim.plugins.sources import Sources
+from lpmsim.core.options import options_of
+from lpmsim.engine.grid import MAX_POINTS, Bases, Grid, column_type
+from lpmsim.engine.manifest import EXTRAS, FACTS, KEYS, MODEL, point_id, widest
+from lpmsim.engine.study import KEYS as STUDY_KEYS
+from lpmsim.engine.study import Precision, Study, StudySource, as_table, label_of, read_study
+from lpmsim.plugins.component import Component, asked_for, checked_arguments, find_estimator
+from lpmsim.plugins.sources import Sources, is_reference
 
 MAX_VARIANTS = 1000
+MAX_ROWS = 50_000_000
+VERIFIED_POINTS = 12  # for each model: the grid points at which plug-ins' declarations are put to the test
+
+_SCIKIT_LEARN_SUFFIXES = {"score": "higher", "error": "lower", "loss": "lower", "deviance": "lower"}
+
+
+class Model:
+    """One `[[model]]` table."""
+
+    def __init__(self, entry: Any, sources: Sources, root_seed: int, alone: bool) -> None:
+        given = as_table(entry)
+        if "name" not in given:
+            raise InputError(f"model.name is required. Choices: {', '.join(registry.MODELS)}")
+        self.label = label_of(given)
+        self.component = Component.named(given.pop("name"), registry.MODELS, "model", sources)
+        self.traits = model_traits(self.component.function)
+        if "label" not in options_of(self.component.function):
+            given.pop("label", None)
+        self.grid = Grid(self.component, given, "model" if alone else f"model.{self.label}")
+        self.bases = Bases(self.grid, root_seed)
+        if len(listed := [key for key in self.traits.paired if key in self.grid.axes]) > 1:
+            raise InputError(
+                f"model.{listed[0]} and model.{listed[1]} are both lists, which would try each with each: "
+                "write one [[model]] table for each pair"
+            )
+
+    def settings(self, task: str) -> Iterator[dict[str, Any]]:
+        """The parameters at each of its grid points."""
+        order, settle = self.bases.following_order(), _for_task(self.traits.settle or _unchanged, task)
+        for values in self.grid:
+            for key in order:
+                values[key] = self.grid.follow(key, values, self.bases.value(self.grid.follows[key], values))
+            yield self.grid.settled(values, settle)
+
+    def size(self, parameters: Values, task: str) -> Size:
+        if self.traits.size is None:
+            return Size(n=0)
+        return _for_task(self.traits.size, task)(self.component.arguments(parameters))
+
+
+def _unchanged(values: Values, *others: Values) -> Values:
+    return values
+
+
+def _for_task(function: Callable[..., Any], task: str) -> Callable[[Values], Any]:
+    return partial(function, **asked_for(function, {"task": task}, 1))
+
+
+class Point(NamedTuple):
+    model: int  # its place in `Plan.models`
+    parameters: dict[str, Any]  # the model's
+    options: dict[str, Any]  # the task's
 
 
 @dataclass(frozen=True)
 class Variant:
+    """An estimator with one value for each option."""
+
     label: str
-    family: str
+    family: str  # the label without its grid values
     grid: Grid
-    values: dict[str, Any]  # its options, without followers
+    values: dict[str, Any]  # its options, but for those that follow the grid point
 
     @property
     def component(self) -> Component:
@@ -36,60 +99,13 @@ class Variant:
     def axes(self) -> dict[str, Any]:
         return {key: self.values.get(key) for key in self.grid.axes}
 
-    def arguments(self, point: Point, leaders: Leaders) -> dict[str, Any]:
-        followers = {
-            key: self.grid.follow(key, self.values, leaders.value(leader, point))
-            for key, leader in self.grid.follows.items()
-        }
-        return self.component.arguments(self.values | followers)
 
+class OwnMetric(NamedTuple):
+    """One of a study's `metrics`."""
 
-def estimator_variants(study: Study, task: str, sources: Sources) -> list[Variant]:
-    variants: dict[str, Variant] = {}
-    for entry in study.estimators:
-        for variant in _expand(
-            entry if isinstance(entry, Mapping) else {"name": entry}, study, task, sources
-        ):
-            if variant.label in variants:
-                raise InputError(f'two estimators are labelled {variant.label!r}: give one a label = "..."')
-            variants[variant.label] = variant
-            if len(variants) > MAX_VARIANTS:
-                raise InputError(f"estimators has more than the limit of {MAX_VARIANTS:,} variants")
-    return list(variants.values())
-
-
-def _expand(entry: Mapping[str, Any], study: Study, task: str, sources: Sources) -> Iterator[Variant]:
-    if not isinstance(entry.get("name"), str):
-        raise InputError(f'each of estimators is a name, or a table with name = "..."; found {dict(entry)}')
-    family = label_of(entry)
-    if not family.strip() or not family.isprintable():
-        raise InputError(f"the label {family!r} should be one line of text")
-    component = find_estimator(task, entry["name"], sources)
-    _check_scoring(component, study.scoring)
-    grid = Grid(
-        component, {key: value for key, value in entry.items() if key not in ("name", "label")}, family
-    )
-    for values in grid:
-        settings = ", ".join(f"{key}={_short(values.get(key))}" for key in grid.axes)
-        yield Variant(f"{family}[{settings}]" if settings else family, family, grid, values)
-
-
-def _short(value: Any) -> str:
-    if isinstance(value, float):
-        return f"{value:.6g}"
-    return value if isinstance(value, str) else json.dumps(value)
-
-
-def _check_scoring(estimator: Component, scoring: str) -> None:
-    if scoring != "holdout" and not getattr(estimator_traits(estimator.function), scoring):
-        raise InputError(
-            f'{estimator.name} does not declare that it supports scoring = "{scoring}". '
-            f'Use scoring = "holdout", or mark your function with @lpmsim.estimator({scoring}=True) '
-            "and try it with `lpmsim check`"
-        )
-
-
-MAX_ROWS = 50_000_000
+    declared: Metric
+    function: Callable[[Any, Any], Any]
+    code: Callable[[], str]
 
 
 class Plan:
@@ -98,89 +114,256 @@ class Plan:
     def __init__(self, study: Study, sources: Sources, points: list[Point] | None = None) -> None:
         self.study = study
         self.sources = sources
-        given = dict(study.model)
-        name = given.pop("name", None)
-        if not isinstance(name, str):
-            raise InputError(f"model.name is required. Choices: {', '.join(registry.MODELS)}")
-        self.model = Component.named(name, registry.MODELS, "model", sources)
-        self.task_name = self._chosen_task()
-        self.task: Task = registry.built_in(registry.TASKS, "task", self.task_name)
-        if study.scoring not in self.task.scorings:
-            raise unknown(f"scoring for the {self.task_name} task", study.scoring, self.task.scorings)
-        self.grid = Grid(self.model, given, "model")
-        for key in sorted(self.grid.options.keys() & {*KEYS, *FACTS, *EXTRAS, *self.task.metrics}):
-            raise InputError(f"the model's parameter {key!r} has the name of a result column: rename it")
-        self.variants = estimator_variants(study, self.task_name, sources)
-        rows = len(self.grid) * study.max_seeds * len(self.variants)
-        if rows > MAX_ROWS:
-            raise InputError(
-                f"the study has {rows:,} rows (points x seeds x estimators); the limit is {MAX_ROWS:,}"
-            )
-        self._check_plot()
-        self.leaders = Leaders(self.grid, study.seed)
-        self.points = points or list({repr(p): p for p in model_points(self.grid, self.leaders)}.values())
+        self.models = [Model(entry, sources, study.seed, len(study.model) == 1) for entry in study.model]
+        _check_distinct("models", [model.label for model in self.models])
+        self.task = self._chosen_task()
+        self.traits = task_traits(self.task.function)
+        self.task_grid = self._task_grid()
+        self.own_metrics = _own_metrics(study.metrics, self.traits.metrics, sources)
+        declared = [*self.traits.metrics, *(metric.declared for metric in self.own_metrics)]
+        self.metrics = {metric.name: metric for metric in declared}
+        variants = _variants(study, self.task.name, sources)
+        self.dropped = [variant.label for variant in variants if variant.label in study.drop]
+        self.variants = [variant for variant in variants if variant.label not in study.drop]
+        if not self.variants:
+            raise InputError("every estimator is dropped")
+        self._check_size()
+        self._check_names([metric.name for metric in declared])
+        self.points = points or list({repr(point): point for point in self._all_points()}.values())
+        if points is None:
+            self._admit_estimators()
+        self.share: np.ndarray | None = None  # in a shard: replicates x points, True for its cells
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Functions cannot be pickled, so a worker finds them again from their names and sources.
-        return Plan, (self.study, self.sources, self.points)
+        return Plan, (self.study, self.sources, self.points), {"verified_cells": self.verified_cells}
 
-    def _chosen_task(self) -> str:
-        tasks = model_traits(self.model.function).tasks
-        if self.study.task not in (None, *tasks):
-            raise unknown(f"task for model {self.model.name}", self.study.task, tasks)
-        return self.study.task or tasks[0]
+    def _chosen_task(self) -> Component:
+        name = self.study.task or (self.models[0].traits.tasks or [*registry.TASKS])[0]
+        task = Component.named(name, registry.TASKS, "task", self.sources)
+        if not task_traits(task.function).metrics:
+            raise InputError(f'{task.name} is not a task: mark it with @lpmsim.task(metrics=["..."])')
+        for model in self.models:
+            if model.traits.tasks and not task.plugin and task.name not in model.traits.tasks:
+                raise unknown(f"task for model {model.component.name}", task.name, model.traits.tasks)
+        return task
 
-    def _check_plot(self) -> None:
-        options = (key for variant in self.variants for key in variant.grid.options)
-        columns = [*self.grid.options, *options, "estimator"]
-        if self.study.plot and self.study.plot.x not in (None, *columns):
-            raise unknown("plot.x", self.study.plot.x, dict.fromkeys(columns))
+    def _task_grid(self) -> Grid:
+        own = options_of(self.task.function)
+        if taken := [key for key in own if key in STUDY_KEYS]:
+            raise InputError(f"the task's option {taken[0]!r} has the name of a study's key: rename it")
+        if not any(option.pluggable for option in own.values()):
+            for key in self.study.options:
+                if key not in own:
+                    raise unknown(f"study key for the {self.task.name} task", key, [*STUDY_KEYS, *own])
+        return Grid(self.task, self.study.options, "")
+
+    def _check_size(self) -> None:
+        points = sum(len(model.grid) for model in self.models) * len(self.task_grid)
+        if points > MAX_POINTS:
+            raise InputError(f"the study has {points:,} grid points; the limit is {MAX_POINTS:,}")
+        if (rows := points * self.study.max_seeds * len(self.variants)) > MAX_ROWS:
+            raise InputError(
+                f"the study has {rows:,} rows (points x seeds x estimators); the limit is {MAX_ROWS:,}"
+            )
+
+    def _check_names(self, metrics: list[str]) -> None:
+        """No column may have two meanings, and the study may refer only to what exists."""
+        parameters = dict.fromkeys(key for model in self.models for key in model.grid.options)
+        owners = dict.fromkeys([*KEYS, *FACTS, *EXTRAS, MODEL], "a result column")
+        kinds = {"metric": metrics, "task's option": self.task_grid.options, "model's parameter": parameters}
+        for kind, names in kinds.items():
+            for name in names:
+                if name in owners:
+                    raise InputError(f"the {kind} {name!r} has the name of {owners[name]}: rename it")
+                owners[name] = "a result column" if kind == "metric" else f"a {kind}"
+        options = [key for variant in self.variants for key in variant.grid.options]
+        axes = dict.fromkeys([*parameters, *self.task_grid.options, *options, MODEL, "estimator"])
+        if self.study.plot and self.study.plot.x not in (None, *axes):
+            raise unknown("plot.x", self.study.plot.x, axes)
+        if self.precision_metric not in metrics:
+            raise unknown("seeds.metric", self.precision_metric, metrics)
+
+    @property
+    def precision_metric(self) -> str:
+        seeds = self.study.seeds
+        return (isinstance(seeds, Precision) and seeds.metric) or next(iter(self.metrics))
+
+    def _all_points(self) -> Iterator[Point]:
+        grid, settle, settings = self.task_grid, self.traits.settle or _unchanged, list(self.task_grid)
+        for number, model in enumerate(self.models):
+            for parameters in model.settings(self.task.name):
+                for values in settings:
+                    values = values | self._following(grid, values, Point(number, parameters, values))
+                    options = grid.settled(values, lambda given, fixed=parameters: settle(given, fixed))  # type: ignore[misc]
+                    yield Point(number, parameters, options)
+
+    def _following(self, grid: Grid, values: Values, point: Point) -> dict[str, Any]:
+        """The values in a task's or an estimator's grid that follow the grid point."""
+        bases = self.models[point.model].bases
+        return {
+            key: grid.follow(
+                key,
+                values,
+                point.options[base] if base in point.options else bases.value(base, point.parameters),
+            )
+            for key, base in grid.follows.items()
+        }
+
+    def _admit_estimators(self) -> None:
+        if self.traits.admit is None:
+            return
+        for options in {repr(point.options): point.options for point in self.points}.values():
+            for component in {variant.family: variant.component for variant in self.variants}.values():
+                try:
+                    self.traits.admit(estimator_traits(component.function), options)
+                except InputError as error:
+                    raise type(error)(f"{component.name} {error}") from None
+
+    def arguments(self, variant: Variant, point: Point) -> dict[str, Any]:
+        """An estimator's keyword arguments at a grid point."""
+        return variant.component.arguments(
+            variant.values | self._following(variant.grid, variant.values, point)
+        )
 
     @cached_property
     def parameter_types(self) -> dict[str, str]:
-        return {
-            key: column_type(option, [point[key] for point in self.points])
-            for key, option in self.grid.options.items()
-        }
+        """The columns that make a grid point, with their Arrow types."""
+        types = {MODEL: "string"} if len(self.models) > 1 else {}
+        for number, model in enumerate(self.models):
+            settings = [point.parameters for point in self.points if point.model == number]
+            for key, option in model.grid.options.items():
+                kind = column_type(option, [values[key] for values in settings])
+                types[key] = widest(types.get(key, kind), kind)
+        for key, option in self.task_grid.options.items():
+            types[key] = column_type(option, [point.options[key] for point in self.points])
+        return types
 
     @cached_property
-    def stored_points(self) -> list[Point]:
-        """Each point's columns in the results."""
-        types = self.parameter_types
-        return [{key: stored_value(point[key], types[key]) for key in types} for point in self.points]
+    def point_values(self) -> list[dict[str, Any]]:
+        """Each point's model label, parameters and task options."""
+        return [{MODEL: self.models[p.model].label, **p.parameters, **p.options} for p in self.points]
 
     @cached_property
     def point_ids(self) -> list[int]:
-        return [point_id(values) for values in self.stored_points]
+        return [point_id(values) for values in self.point_values]
+
+    @cached_property
+    def order(self) -> np.ndarray:
+        """The points in a fixed shuffled order, so that partial results and the time left are representative.
+
+        Those with the same graph stay together, so that a worker can draw it once.
+        """
+        graphs: dict[str, int] = {}
+        graph_of = []
+        for point in self.points:
+            ignored = self.models[point.model].traits.same_graph
+            key = repr(
+                [point.model, *(value for key, value in point.parameters.items() if key not in ignored)]
+            )
+            graph_of.append(graphs.setdefault(key, len(graphs)))
+        return np.argsort(np.random.default_rng(0).permutation(len(graphs))[graph_of], kind="stable")
+
+    @cached_property
+    def verified_cells(self) -> frozenset[int]:
+        """The cells in which plug-ins' declarations are verified: the first at a spread of grid points."""
+        count = len(self.points)
+        share = np.ones((1, count), bool) if self.share is None else self.share
+        model_of, cells = np.array([point.model for point in self.points]), set[int]()
+        for number in range(len(self.models)):
+            points = np.flatnonzero(share.any(axis=0) & (model_of == number))
+            spread = np.linspace(0, len(points) - 1, min(len(points), VERIFIED_POINTS)).round().astype(int)
+            cells |= {int(share[:, point].argmax()) * count + int(point) for point in points[spread]}
+        return frozenset(cells)
 
     @cached_property
     def memory(self) -> np.ndarray:
         """The estimated peak bytes of one cell at each point. Raises InputError past any size limit."""
-        return np.array([self._memory_at(point) for point in self.points])
+        return np.array([self.memory_at(point, self.size(point)) for point in self.points])
 
-    def _memory_at(self, point: Point) -> float:
-        size = model_traits(self.model.function).size(self.model.arguments(point))
+    def size(self, point: Point) -> Size:
+        return self.models[point.model].size(point.parameters, self.task.name)
+
+    def memory_at(self, point: Point, size: Size) -> float:
         needs = []
         for variant in self.variants:
-            arguments = variant.arguments(point, self.leaders)
+            arguments = self.arguments(variant, point)
             try:
                 needs.append(estimator_traits(variant.component.function).memory(size, arguments))
             except InputError as error:
                 raise InputError(f"{variant.label}: {error}") from None
         # An estimator's scratch space is freed, but what it shares with the others stays.
-        return (
-            size.memory
-            + self.task.memory(size)
-            + max(needs)
-            + 0.25 * min(sum(needs) - max(needs), max(needs))
-        )
+        shared = 0.25 * min(sum(needs) - max(needs), max(needs))
+        return size.memory + self.traits.memory(size, point.options) + max(needs) + shared
 
     def describe(self, point: int) -> str:
         """A grid point by its values on the axes: "h_g=0.1, m=2"."""
-        keys = [key for key in [*self.grid.axes, *self.grid.follows] if key not in self.grid.factors]
-        return ", ".join(f"{key}={self.points[point][key]}" for key in keys) or "the one grid point"
+        keys = [MODEL] if len(self.models) > 1 else []
+        for grid in (self.models[self.points[point].model].grid, self.task_grid):
+            keys += [key for key in [*grid.axes, *grid.follows] if key not in grid.factors]
+        return ", ".join(f"{key}={self.point_values[point][key]}" for key in keys) or "the one grid point"
 
 
-def make_plan(source: StudySource, overrides: Iterable[str] = ()) -> Plan:
-    study, base = read_study(source, overrides)
-    return Plan(study, Sources(base))
+def make_plan(source: StudySource, overrides: Iterable[str] = (), drop: Iterable[str] = ()) -> Plan:
+    study, sources = read_study(source, overrides)
+    return Plan(study.model_copy(update={"drop": list(dict.fromkeys([*study.drop, *drop]))}), sources)
+
+
+def _check_distinct(kind: str, labels: list[str]) -> None:
+    seen: set[str] = set()
+    for label in labels:
+        if label in seen:
+            raise InputError(f'two {kind} are labelled {label!r}: give one a label = "..."')
+        seen.add(label)
+
+
+def _variants(study: Study, task: str, sources: Sources) -> list[Variant]:
+    """The estimators, with each list of option values expanded."""
+    variants: list[Variant] = []
+    for entry in map(as_table, study.estimators):
+        if not (isinstance(entry.get("name"), str) or callable(entry.get("name"))):
+            raise InputError(f'each of estimators is a name, or a table with name = "..."; found {entry}')
+        if (family := label_of(entry)) in study.drop:
+            continue
+        given = {key: value for key, value in entry.items() if key not in ("name", "label")}
+        grid = Grid(find_estimator(task, entry["name"], sources), given, family)
+        if len(variants) + len(grid) > MAX_VARIANTS:
+            raise InputError(f"estimators has more than the limit of {MAX_VARIANTS:,} variants")
+        for values in grid:
+            settings = ", ".join(f"{key}={_short(values.get(key))}" for key in grid.axes)
+            variants.append(Variant(f"{family}[{settings}]" if settings else family, family, grid, values))
+    _check_distinct("estimators", [variant.label for variant in variants])
+    return variants
+
+
+def _short(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.6g}"
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+def _own_metrics(entries: list[Any], declared: tuple[Metric, ...], sources: Sources) -> list[OwnMetric]:
+    """The plug-ins among a study's `metrics`. It may list the task's own too, which are always computed."""
+    metrics, names = [], [metric.name for metric in declared]
+    for entry in entries:
+        if not isinstance(entry, str) or is_reference(entry):
+            metrics.append(_own_metric(as_table(entry), sources))
+        elif entry.lower() not in map(str.lower, names):
+            raise unknown("metric", entry, [*names, "mine.py:function"])
+    return metrics
+
+
+def _own_metric(entry: Mapping[str, Any], sources: Sources) -> OwnMetric:
+    component = Component.named(entry.get("name"), {}, "metric", sources)
+    options = {key: value for key, value in entry.items() if key not in ("name", "label", "better", "share")}
+    traits = metric_traits(component.function)
+    better = (
+        entry.get("better") or traits.better or _SCIKIT_LEARN_SUFFIXES.get(component.name.rpartition("_")[2])
+    )
+    if not isinstance(share := entry.get("share", traits.share), bool | None):
+        raise InputError(f"{label_of(entry)}.share = {share!r}: should be true or false")
+    return OwnMetric(
+        Metric(label_of(entry), better, share),  # type: ignore[arg-type]
+        partial(component.function, **checked_arguments(component, options)),
+        lambda: json.dumps([sorted(component.code(1, [options]).values()), options], sort_keys=True),
+    )

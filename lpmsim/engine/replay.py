@@ -11,11 +11,16 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from lpmsim.core.errors import InputError, unknown
-from lpmsim.core.sample import Sample
-from lpmsim.engine.history import archived_plan, records
+from lpmsim.core.graph import Graph
+from lpmsim.core.sample import Sample, Trial
+from lpmsim.engine.cell import Cell
+from lpmsim.engine.history import archived_sources, archived_study, records
+from lpmsim.engine.manifest import point_id
 from lpmsim.engine.plan import Plan, Variant
-from lpmsim.engine.store import read_manifest, read_rows
+from lpmsim.engine.store import open_run
+from lpmsim.engine.study import parse_study
 
+MOST_FITS_DRAWN = 16
 _PRINTED_PRECISION = 5e-3  # values are copied from tables, which round them
 
 
@@ -23,8 +28,8 @@ def stored_cell(
     folder: Path, at: Mapping[str, Any], seed: int | None, estimator: str | None
 ) -> list[dict[str, Any]]:
     """The rows of the cell that the arguments choose. Given none, the first cell with a failed row."""
-    manifest = read_manifest(folder)
-    rows = read_rows(folder)
+    manifest, parts = open_run(folder)
+    rows = pa.concat_tables([manifest.row_schema.empty_table(), *(part.read() for part in parts)])
     if estimator is not None:
         if estimator not in manifest.variants:
             raise unknown("estimator", estimator, manifest.variants)
@@ -69,38 +74,74 @@ class Archive:
         self._plans = [instead] if instead else []
         self._unread = iter([] if instead else records(folder))
         self._folder = folder
+        self.manifest = open_run(folder)[0]
 
     def locate(self, row: Mapping[str, Any]) -> tuple[Plan, int, Variant]:
         """The plan, grid point and variant of a stored row."""
         while True:
             for plan in self._plans:
                 variant = next((each for each in plan.variants if each.label == row["estimator"]), None)
-                if variant and row["point"] in plan.point_ids:
-                    return plan, plan.point_ids.index(row["point"]), variant
+                if variant and (point := self._point_in(plan, row)) is not None:
+                    return plan, point, variant
             if (record := next(self._unread, None)) is None:
                 raise InputError(f"the study has no {row['estimator']} at this grid point")
-            self._plans.append(archived_plan(self._folder, record))
+            study = parse_study(archived_study(record, self.manifest))
+            self._plans.append(Plan(study, archived_sources(self._folder, record)))
+
+    def _point_in(self, plan: Plan, row: Mapping[str, Any]) -> int | None:
+        if row["point"] in plan.point_ids:
+            return plan.point_ids.index(row["point"])
+        # The rows may be from a release with fewer parameters, and so with other ids.
+        stored = self.manifest.task.fixed | {key: row[key] for key in self.manifest.parameters}
+        for point, values in enumerate(plan.point_values):
+            if point_id({key: values.get(key) for key in stored}) == point_id(stored):
+                return point
+        return None
 
 
-def export_sample(sample: Sample, scored: np.ndarray | None, folder: Path) -> None:
-    """Write edges.csv and nodes.csv, or matrix.csv and nodes.csv, into a new or empty folder."""
+def export_cell(cell: Cell, folder: Path) -> None:
+    """Write the sample's graph or matrix, its values for each node, and the task's, as CSV files."""
     if folder.is_file() or any(folder.glob("*")):
         raise InputError(f"{folder} is not empty: choose another --export")
+    sample, tables = cell.sample, {}
+    graphs = [each for each in [getattr(sample, "graph", None)] if isinstance(each, Graph)]
+    graphs = graphs or [each for each in cell.trial.data if isinstance(each, Graph)]
+    for number, graph in enumerate(graphs, 1):
+        once = graph.sources < graph.indices
+        name = "edges" if len(graphs) == 1 else f"edges-{number}"
+        tables[name] = {"source": graph.sources[once], "target": graph.indices[once]}
+    columns = {}
+    if isinstance(sample, Sample):
+        columns = {"label": sample.labels, "f": sample.f, "block": sample.blocks}
+        for prefix, matrix in (("x", sample.positions), ("covariate", sample.covariates)):
+            columns |= {f"{prefix}{axis}": v for axis, v in enumerate([] if matrix is None else matrix.T, 1)}
+    columns |= cell.trial.columns() if cell.trial.columns else {}
+    if columns := {name: values for name, values in columns.items() if values is not None}:
+        tables["nodes"] = {"node": np.arange(len(next(iter(columns.values())))), **columns}
+    matrix = getattr(sample, "matrix", None)
+    if not tables and matrix is None:
+        raise InputError("the sample has no graph, matrix or node values: use lpmsim.draw_sample in Python")
     folder.mkdir(parents=True, exist_ok=True)
-    if graph := sample.graph:
-        sources = graph.sources
-        once = sources < graph.indices
-        csv.write_csv(
-            pa.table({"source": sources[once], "target": graph.indices[once]}), folder / "edges.csv"
+    for name, table in tables.items():
+        csv.write_csv(pa.table(table), folder / f"{name}.csv")
+    if matrix is not None:
+        np.savetxt(folder / "matrix.csv", matrix, "%.17g", ",")
+
+
+def draw_fits(fits: Mapping[str, tuple[Trial, Any]], title: str, path: Path) -> None:
+    """One row of panels for each estimator's answer, drawn by the task."""
+    from lpmsim.core.figures import new_figure, plain, save_figure
+
+    if len(fits) > MOST_FITS_DRAWN:
+        raise InputError(
+            f"a figure holds {MOST_FITS_DRAWN} fits, not {len(fits)}: choose one with --estimator"
         )
-    if sample.matrix is not None:
-        np.savetxt(folder / "matrix.csv", sample.matrix, "%.17g", ",")
-    nodes = np.arange(graph.n if graph else len(np.asarray(sample.matrix)))
-    columns = {"node": nodes, "label": sample.labels, "f": sample.f, "block": sample.blocks}
-    if scored is not None:
-        columns["scored"] = np.isin(nodes, scored)
-    if sample.positions is not None:
-        coordinates = sample.positions.T
-        columns |= {f"x{axis}": values for axis, values in enumerate(coordinates, 1)}
-    present = {name: values for name, values in columns.items() if values is not None}
-    csv.write_csv(pa.table(present), folder / "nodes.csv")
+    with new_figure(7.2, 0.3 + 2.8 * len(fits)) as figure:
+        figure.suptitle(plain(title))
+        rows = figure.subfigures(len(fits), squeeze=False).flat
+        for row, (label, (trial, answer)) in zip(rows, fits.items(), strict=True):
+            if trial.draw is None:
+                raise InputError("this task draws no picture of a fit: give its Trial a `draw`")
+            row.suptitle(plain(label))
+            trial.draw(answer, row)
+    save_figure(figure, path)

@@ -1,168 +1,319 @@
-"""The run folder. One process writes it, and every file appears whole or not at all."""
+"""A run folder's rows: reading those that its manifest vouches for, adding to them, and rewriting them.
 
-import os
+The manifest names each part, with a token that the file repeats, before the file exists. A part grows in
+pending/ and then moves to results/, where it never changes. Anything else is done by `Store.rewrite`.
+"""
+
+import json
+import re
+import secrets
+import shutil
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from filelock import FileLock, Timeout
-from pydantic import BaseModel, ValidationError
 
+from lpmsim import format_1
 from lpmsim.core.errors import InputError
-from lpmsim.engine.manifest import EXTRAS, FACTS, FORMAT, KEYS, MANIFEST_FILE, Format, Manifest
+from lpmsim.engine.disk import OWN_PREFIX, holding, move, next_path, publish, write_json
+from lpmsim.engine.manifest import FORMAT, MANIFEST_FILE, Manifest, StoredPart
+
+PART_ROWS = 50_000
+OPEN_SHARE = 0.05  # of the time that a sweep has run, for which a part takes further rows
+NEXT = f"{OWN_PREFIX}next"  # where a rewrite is staged; it counts from the moment that it has a manifest
+_SEAL = b"lpmsim"
 
 
-def read_manifest(folder: Path) -> Manifest:
-    path = folder / MANIFEST_FILE
-    if not path.is_file():
-        raise InputError(f"{folder} is not a run folder: it has no {MANIFEST_FILE}")
-    content = path.read_bytes()
-    try:
-        if Format.model_validate_json(content).format > FORMAT:
-            raise InputError(f"{folder} was written by a newer lpmsim: upgrade to open it")
-        return Manifest.model_validate_json(content)
-    except ValidationError:
-        raise InputError(f"{path} is damaged, or was not written by lpmsim") from None
+@dataclass(frozen=True)
+class Part:
+    path: Path
+    entry: StoredPart | None  # None in format 1, which listed no parts
+    content: pa.Buffer | None = None  # of a pending part, which may grow or move
+
+    def read(self, columns: Sequence[str] | None = None) -> pa.Table:
+        with self._opened() as file:
+            return file.read(columns).replace_schema_metadata()
+
+    def count(self) -> int:
+        with self._opened() as file:
+            return int(file.metadata.num_rows)
+
+    @contextmanager
+    def _opened(self) -> Iterator[pq.ParquetFile]:
+        try:
+            with pq.ParquetFile(self.path if self.content is None else self.content) as file:
+                seal = (file.metadata.metadata or {}).get(_SEAL)
+                if seal != (self.entry and _seal(self.entry, file.metadata.num_rows)):
+                    raise _stray(self.path)
+                yield file
+        except FileNotFoundError:
+            raise InputError(f"a sweep has replaced {self.path} since it was loaded: load it again") from None
+        except (pa.ArrowInvalid, OSError) as error:
+            raise InputError(
+                f"cannot read {self.path} ({error}). If it is damaged, delete it and sweep again"
+            ) from None
 
 
-def row_schema(manifest: Manifest) -> pa.Schema:
-    columns = manifest.parameters | KEYS | manifest.metrics | FACTS | EXTRAS
-    return pa.schema({name: pa.type_for_alias(kind) for name, kind in columns.items()})
+def _seal(entry: StoredPart, rows: int) -> bytes:
+    return f"{entry.token}:{rows}".encode()
 
 
-def part_paths(folder: Path) -> list[Path]:
-    return sorted((folder / "results").glob("part-*.parquet"))
+def _stray(path: Path) -> InputError:
+    return InputError(
+        f"{path} is not a part that this run's {MANIFEST_FILE} vouches for: it is a copy, was edited, comes "
+        f"from another run, or is newer than {MANIFEST_FILE}. Finish any copying or syncing, or move it out"
+    )
 
 
-def read_part(path: Path, columns: Sequence[str] | None = None) -> pa.Table:
-    try:
-        with pq.ParquetFile(path) as part:
-            return part.read(columns)
-    except (pa.ArrowInvalid, OSError) as error:
-        raise InputError(
-            f"cannot read {path} ({error}). If it is damaged, delete it and sweep again"
-        ) from None
+def open_run(folder: Path) -> tuple[Manifest, list[Part]]:
+    """A folder's manifest and parts, checked as a whole. It is safe while a sweep writes."""
+    for _ in range(2):
+        with suppress(InputError, FileNotFoundError):  # a rewrite may have come between two steps
+            return _open_run(folder)
+    return _open_run(folder)
 
 
-def read_parts(folder: Path, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
-    return (read_part(path, columns) for path in part_paths(folder))
+def _open_run(folder: Path) -> tuple[Manifest, list[Part]]:
+    home = folder / NEXT if (folder / NEXT / MANIFEST_FILE).exists() else folder
+    results = home / "results" if (home / "results").exists() else folder / "results"
+    # Files before the manifest, which then covers them all; and a part moves from pending/ to results/.
+    pending = {path.name: _pending_part(path) for path in sorted((home / "pending").glob("part-*.parquet"))}
+    paths = [path.absolute() for path in sorted(results.rglob("*")) if _looks_like_a_part(path)]
+    manifest = _read_manifest(home / MANIFEST_FILE, paths)
+    if manifest.format == 1:
+        return manifest, _unlisted_parts(manifest, paths)
+    parts = {}
+    for path in paths:
+        if path.name not in manifest.parts or path.parent != results.absolute():
+            raise _stray(path)
+        parts[path.name] = Part(path, manifest.parts[path.name])
+    for name, content in pending.items():
+        if content and name not in parts and name in manifest.parts and not manifest.parts[name].replaces:
+            parts[name] = Part(home / "pending" / name, manifest.parts[name], content)
+    for part in parts.values():
+        part.count()
+    return manifest, list(parts.values())
 
 
-def read_rows(folder: Path) -> pa.Table:
-    """The stored rows, in no particular order. Safe while a sweep writes."""
-    return pa.concat_tables(list(read_parts(folder)) or [row_schema(read_manifest(folder)).empty_table()])
-
-
-_LOCK = ".lpmsim-lock"
-_PARTIAL = ".lpmsim-partial"
-
-
-def stored_manifest(folder: Path) -> Manifest | None:
-    """The manifest of the run in `folder`, or None if it is free for a new one or has no rows."""
-    if (folder / MANIFEST_FILE).exists():
-        manifest = read_manifest(folder)
-        return manifest if part_paths(folder) else None
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"the output folder {folder} is a file: choose another --out")
-    if others := sorted({path.name for path in folder.glob("*")} - {_LOCK, _PARTIAL, ".DS_Store"}):
-        raise InputError(
-            f"the output folder {folder} holds something else ({others[0]}): choose another --out"
-        )
+def _pending_part(path: Path) -> pa.Buffer | None:
+    with suppress(FileNotFoundError):
+        return pa.py_buffer(path.read_bytes())
     return None
 
 
+def _looks_like_a_part(path: Path) -> bool:
+    """Whether pandas, polars or DuckDB would take rows from it."""
+    if path.name.startswith(".") or not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return path.suffix == ".parquet" or file.read(4) == b"PAR1"
+
+
+def _read_manifest(path: Path, parts: list[Path]) -> Manifest:
+    if not path.is_file():
+        raise InputError(f"{path.parent} is not a run folder: it has no {MANIFEST_FILE}")
+    try:
+        fields = json.loads(path.read_bytes())
+        if fields["format"] > FORMAT:
+            raise InputError(f"{path.parent} was written by a newer lpmsim: upgrade to open it")
+        if fields["format"] == 1:
+            columns = (Part(each, None).read([format_1.REAL_LABELS]).drop_null() for each in parts)
+            real = format_1.REAL_LABELS in fields["metrics"] and any(map(len, columns))
+            fields = format_1.manifest(fields, real)
+        return Manifest.model_validate(fields)
+    except InputError:
+        raise
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{path} is damaged, or was not written by lpmsim") from None
+
+
+def _unlisted_parts(manifest: Manifest, paths: list[Path]) -> list[Part]:
+    """Format 1 listed no parts, so they are judged by their names, columns and rows."""
+    parts, labels = [Part(path, None) for path in paths], pa.array(manifest.variants, pa.string())
+    for part in parts:
+        if not re.fullmatch(r"results/part-\d+\.parquet", f"{part.path.parent.name}/{part.path.name}"):
+            raise _stray(part.path)
+        known = pc.all(pc.is_in(part.read(["estimator"])["estimator"], labels), min_count=0).as_py()
+        if not known or not pq.read_schema(part.path).equals(manifest.row_schema):
+            raise _stray(part.path)
+    for part, first in zip(parts, first_copies(parts), strict=True):
+        if not first.all():
+            raise _stray(part.path)
+    return parts
+
+
+def first_copies(parts: Sequence[Part]) -> list[np.ndarray]:
+    """For each part, the rows to keep so that each counts once: the first copy, unless it alone failed."""
+    tables = [part.read(["point", "seed", "estimator", "status"]) for part in parts]
+    if not tables:
+        return []
+    rows = pa.concat_tables(tables)
+    key = rows["seed"].to_numpy()
+    for column in ("point", "estimator"):
+        values = pc.unique(rows[column])
+        key = key * len(values) + pc.index_in(rows[column], values).to_numpy()
+    order = np.argsort(2 * key + pc.equal(rows["status"], "failed").to_numpy(), kind="stable")
+    first = np.zeros(len(key), bool)
+    first[order] = np.diff(key[order], prepend=-1) != 0
+    return np.split(first, np.cumsum([len(table) for table in tables])[:-1])
+
+
+def stored_run(folder: Path) -> tuple[Manifest | None, list[Part]]:
+    """As `open_run`, but a folder that is free for a new run has no manifest."""
+    if (folder / MANIFEST_FILE).exists() or (folder / NEXT / MANIFEST_FILE).exists():
+        return open_run(folder)
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"the output folder {folder} is a file: choose another --out")
+    for path in sorted(folder.glob("*")):
+        if not path.name.startswith((OWN_PREFIX, ".DS_Store")):
+            raise InputError(
+                f"the output folder {folder} holds something else ({path.name}): choose another --out"
+            )
+    return None, []
+
+
 @contextmanager
-def holding(folder: Path) -> Iterator[None]:
-    """Be the folder's one writer. The system releases the lock if this process dies."""
-    stored_manifest(folder)
-    folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder / _LOCK)
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        raise InputError(
-            f"another sweep is writing to {folder}: wait for it, or choose another --out"
-        ) from None
-    try:
-        yield
-    finally:
-        lock.release()
+def writing(folder: Path) -> Iterator["Store"]:
+    """Hold a folder, and first finish whatever an earlier writer left undone."""
+    stored_run(folder)
+    with holding(folder):
+        yield Store(folder)
 
 
-def _publish(folder: Path, path: Path, write: Callable[[BinaryIO], object]) -> None:
-    partial = folder / _PARTIAL  # not in results/, where any other file breaks some readers
-    try:
-        with partial.open("wb") as file:
-            write(file)
-            file.flush()
-            os.fsync(file.fileno())
-        path.parent.mkdir(exist_ok=True)
-        partial.replace(path)
-    except OSError as error:
-        partial.unlink(missing_ok=True)
-        raise InputError(
-            f"cannot write to {folder}: {error.strerror or error}. "
-            "Finished rows are safe; run the same command again to resume"
-        ) from None
+class Store:
+    """A held run folder. It has no `manifest` until the first `save` or `rewrite`, if it is new."""
 
-
-def write_json(folder: Path, path: Path, content: BaseModel) -> None:
-    _publish(folder, path, lambda file: file.write(content.model_dump_json(indent=1).encode()))
-
-
-def write_manifest(folder: Path, manifest: Manifest) -> None:
-    write_json(folder, folder / MANIFEST_FILE, manifest)
-
-
-def write_part(folder: Path, path: Path, rows: pa.Table) -> None:
-    repetitive = [field.name for field in rows.schema if field.name not in ("mse", "seconds")]
-    _publish(folder, path, lambda file: pq.write_table(rows, file, use_dictionary=repetitive))
-
-
-def next_path(parent: Path, pattern: str) -> Path:
-    """The first numbered file after those in `parent`; `pattern` has a * for the number."""
-    prefix, suffix = pattern.split("*")
-    numbers = [path.name.removeprefix(prefix).removesuffix(suffix) for path in parent.glob(pattern)]
-    last = max((int(number) for number in numbers if number.isdigit()), default=0)
-    return parent / f"{prefix}{last + 1:06d}{suffix}"
-
-
-def set_aside(folder: Path, unwanted: Callable[[pa.Table], pa.ChunkedArray]) -> None:
-    """Move some rows from results/ to removed/, so that they are computed again."""
-    for path in part_paths(folder):
-        rows = read_part(path)
-        mask = unwanted(rows)
-        if pc.any(mask).as_py():
-            write_part(folder, next_path(folder / "removed", "part-*.parquet"), rows.filter(mask))
-            write_part(folder, path, rows.filter(pc.invert(mask)))
-
-
-PART_ROWS = 50_000
-OPEN_SHARE = 0.05
-
-
-class PartWriter:
-    """Stores rows at once, in a number of parts that grows with the logarithm of the time.
-
-    A part stays open for a twentieth of the time that the sweep has run. Until then, or until it is
-    full, each write replaces it with its own rows and the new ones, in one atomic step.
-    """
+    manifest: Manifest
 
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
+        self.folder = folder
         self._started = self._opened = time.monotonic()
-        self._open: tuple[Path, pa.Table] | None = None
+        self._open: tuple[str, pa.Table] | None = None
+        self._finish_rewrite()
+        if manifest := stored_run(folder)[0]:
+            self.manifest = manifest
+            self.close()
 
-    def write(self, rows: pa.Table) -> None:
-        now = time.monotonic()
-        young = now - self._opened < OPEN_SHARE * (now - self._started)
-        if self._open and young and len(self._open[1]) < PART_ROWS:
-            self._open = self._open[0], pa.concat_tables([self._open[1], rows]).combine_chunks()
+    def parts(self) -> list[Part]:
+        return stored_run(self.folder)[1]
+
+    def save(self, manifest: Manifest) -> None:
+        """Store a manifest that describes the same parts."""
+        self.manifest = manifest
+        write_json(self.folder, self.folder / MANIFEST_FILE, manifest)
+        (self.folder / "results").mkdir(exist_ok=True)
+
+    def add(self, rows: pa.Table, lacks: list[str], replaces: bool) -> None:
+        """Store rows at once, in a number of parts that grows with the logarithm of the time."""
+        if self._open is None:
+            self._open = _begin_part(self.manifest, lacks, replaces), rows
+            self._opened = time.monotonic()
+            self.save(self.manifest)
         else:
-            self._open, self._opened = (next_path(self._folder / "results", "part-*.parquet"), rows), now
-        write_part(self._folder, *self._open)
+            self._open = self._open[0], pa.concat_tables([self._open[1], rows]).combine_chunks()
+        name, rows = self._open
+        self._write(self.folder / "pending" / name, rows, self.manifest.parts[name])
+        now = time.monotonic()
+        if len(rows) >= PART_ROWS or now - self._opened > OPEN_SHARE * (now - self._started) - 1:
+            self._open = None
+            if not replaces:
+                move(self.folder / "pending" / name, self.folder / "results" / name)
+
+    def close(self) -> None:
+        """Publish all pending rows. Those that they replace move to removed/."""
+        self._open, replacements = None, []
+        listed, count = self.manifest.parts, len(self.manifest.parts)
+        for name, entry in list(listed.items()):
+            pending, published = self.folder / "pending" / name, self.folder / "results" / name
+            if published.exists():
+                continue
+            if not pending.exists():
+                del listed[name]  # its rows will be computed again, so it must not come back
+            elif entry.replaces:
+                replacements.append(Part(pending, entry))
+            else:
+                move(pending, published)
+        if replacements:
+            self.rewrite(self.manifest, kept_once([*replacements, *self.parts()]))
+        elif len(listed) < count:
+            self.save(self.manifest)
+        shutil.rmtree(self.folder / "pending", ignore_errors=True)
+
+    def rewrite(self, manifest: Manifest, pieces: Iterable["Piece"]) -> None:
+        """Replace the manifest and all rows in one step, which a kill either precedes or cannot undo."""
+        staged = self.folder / NEXT
+        manifest = manifest.model_copy(update={"parts": {}, "format": FORMAT})
+        (staged / "results").mkdir(parents=True)
+        try:
+            for piece in pieces:
+                if len(piece.rows):
+                    name = _begin_part(manifest, piece.lacks)
+                    self._write(staged / "results" / name, piece.rows, manifest.parts[name])
+                if piece.removed:
+                    self._write(next_path(staged / "removed", "part-*.parquet"), piece.removed)
+            write_json(self.folder, staged / MANIFEST_FILE, manifest)
+        finally:
+            self._finish_rewrite()
+        self.manifest = manifest
+
+    def _finish_rewrite(self) -> None:
+        staged = self.folder / NEXT
+        if (staged / MANIFEST_FILE).exists():
+            if (staged / "results").exists():
+                if (self.folder / "results").exists():
+                    _carry_other_files(self.folder / "results", staged / "results")
+                    move(self.folder / "results", staged / "replaced")
+                move(staged / "results", self.folder / "results")
+            for path in sorted((staged / "removed").glob("*")):
+                move(path, next_path(self.folder / "removed", "part-*.parquet"))
+            move(staged / MANIFEST_FILE, self.folder / MANIFEST_FILE)
+        if staged.exists():
+            shutil.rmtree(staged)
+
+    def _write(self, path: Path, rows: pa.Table, entry: StoredPart | None = None) -> None:
+        repetitive = [name for name in rows.column_names if name != "seconds"]
+
+        def write(file: BinaryIO) -> None:
+            with pq.ParquetWriter(file, rows.schema, use_dictionary=repetitive) as writer:
+                writer.write_table(rows)
+                if entry:
+                    writer.add_key_value_metadata({_SEAL: _seal(entry, len(rows))})
+
+        publish(self.folder, path, write)
+
+
+@dataclass(frozen=True)
+class Piece:
+    """What becomes of one part in a rewrite."""
+
+    rows: pa.Table
+    lacks: list[str]
+    removed: pa.Table | None = None
+
+
+def kept_once(parts: Sequence[Part], keep_removed: bool = True) -> Iterator[Piece]:
+    """The parts without their later copies of any row."""
+    for part, first in zip(parts, first_copies(parts), strict=True):
+        rows, lacks = part.read(), part.entry.lacks if part.entry else []
+        yield Piece(rows.filter(first), lacks, rows.filter(~first) if keep_removed else None)
+
+
+def _begin_part(manifest: Manifest, lacks: list[str], replaces: bool = False) -> str:
+    manifest.parts_begun += 1
+    name = f"part-{manifest.parts_begun:06d}.parquet"
+    manifest.parts[name] = StoredPart(token=secrets.token_hex(8), lacks=lacks, replaces=replaces)
+    return name
+
+
+def _carry_other_files(old: Path, new: Path) -> None:
+    """Whatever else a user has put beside the parts is theirs."""
+    for path in old.iterdir():
+        if not _looks_like_a_part(path):
+            move(path, new / path.name)

@@ -1,167 +1,206 @@
 """A sweep from start to finish: check, resume, compute what is missing, store."""
 
 import os
-import signal
 import sys
-import threading
-from collections.abc import Collection, Iterator
-from contextlib import closing, contextmanager, redirect_stdout
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import redirect_stdout
+from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 
 from lpmsim.analysis.run import Run, load
-from lpmsim.core.options import Count, Option
-from lpmsim.engine.extension import extended, labels_to_redo, manifest_of
-from lpmsim.engine.history import History
-from lpmsim.engine.ledger import STORED_COLUMNS, Ledger, Recorder, to_repeat
-from lpmsim.engine.local import LocalPool
-from lpmsim.engine.manifest import Manifest
+from lpmsim.core.errors import InputError, unknown
+from lpmsim.engine.dispatch import check_before_start, compute
+from lpmsim.engine.extension import Extension
+from lpmsim.engine.history import History, Record, records
+from lpmsim.engine.ledger import Ledger, Recorder, Refuted
+from lpmsim.engine.manifest import FORMAT, Shards
 from lpmsim.engine.plan import Plan, make_plan
-from lpmsim.engine.progress import Display
-from lpmsim.engine.ray import ray_pool
-from lpmsim.engine.store import holding, read_parts, row_schema, set_aside, stored_manifest, write_manifest
-from lpmsim.engine.study import StudySource
-from lpmsim.engine.supervisor import Pool, Supervisor, check_fit
-from lpmsim.engine.worker import Rows
-from lpmsim.machine import environment, usable_memory
-
-_SIGNALS = (signal.SIGINT, signal.SIGTERM)
-
-
-@contextmanager
-def handlers_restored() -> Iterator[None]:
-    """Ray installs a SIGTERM handler, and we install ours; a caller gets its own back."""
-    before = {number: signal.getsignal(number) for number in _SIGNALS} if _in_main_thread() else {}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler or signal.SIG_DFL)
-
-
-@contextmanager
-def deferred_interrupts() -> Iterator[threading.Event]:
-    """An event that the signals set. If it is set, leaving the block raises KeyboardInterrupt."""
-    interrupted = threading.Event()
-    with handlers_restored():
-        if _in_main_thread():
-            for number in _SIGNALS:
-                signal.signal(number, lambda *_: interrupted.set())
-        yield interrupted
-    if interrupted.is_set():
-        raise KeyboardInterrupt
-
-
-def _in_main_thread() -> bool:
-    return threading.current_thread() is threading.main_thread()
-
-
-HOPELESS_CELLS = 10
-_WORKERS = Option("workers", Count | None, None)
+from lpmsim.engine.shards import merge_folders, missing_shards, parse_shard, take_share
+from lpmsim.engine.store import Part, Piece, Store, open_run, stored_run, writing
+from lpmsim.engine.study import StudySource, as_table, label_of, run_folder
+from lpmsim.machine import environment
 
 
 def run_sweep(
     study: StudySource,
-    out: str | os.PathLike[str],
+    out: str | os.PathLike[str] | None = None,
     workers: int | None = None,
     ray: str | None = None,
     *,
     redo: Collection[str] = (),
     retry_failed: bool = False,
+    drop: Collection[str] = (),
+    shard: str | None = None,
 ) -> Run:
-    """Compute the rows of `study` that the folder `out` lacks, and return what `load(out)` returns.
+    """Compute the rows of a study that a folder lacks, and return the folder as a Run.
 
-    study: a TOML file, a bundled study's name, or a dict.
-    ray: "local" for a private Ray, "auto" or "HOST:PORT" for a cluster. Without it, and without
-        RAY_ADDRESS in the environment, workers are local processes.
+    study: a TOML file, a bundled study's name, a run folder, or a dict, which may hold functions.
+    out: the run folder. By default runs/NAME, or `study` itself if that is a run folder.
+    workers: how many cells run at once. By default, one for each CPU.
+    ray: "local" for a private Ray, "auto" or "HOST:PORT" for a cluster, "off" for local processes.
     redo: labels of estimators whose stored rows are set aside and computed again.
     retry_failed: the same for this study's failed rows.
+    drop: labels of estimators to leave out, and to take out of the folder.
+    shard: "K/N", to compute only the K-th of N shares. `merge` joins them.
+
+    >>> study = {"seeds": 3, "estimators": ["mean"], "model": {"name": "lpm", "n": [50, 100]}}
+    >>> len(run_sweep(study, "runs/small", workers=1).table)
+    6
     """
-    folder = Path(out).expanduser()
-    sweep(make_plan(study), folder, workers, ray, [redo] if isinstance(redo, str) else redo, retry_failed)
-    return load(folder)
+    redo, drop = ([labels] if isinstance(labels, str) else list(labels) for labels in (redo, drop))
+    job = Sweep.of(study, out, redo=redo, retry_failed=retry_failed, drop=drop, shard=shard)
+    job.run(workers, ray)
+    return load(job.folder)
 
 
-def sweep(
-    plan: Plan, folder: Path, workers: int | None, ray: str | None, redo: Collection[str], retry_failed: bool
-) -> int:
-    """Run a plan into a folder, and return how many of its rows have failed."""
-    workers = _WORKERS.check(workers, "workers")
-    ray = ray_address(ray)
-    check_fit(plan, largest_cell_before_start(ray))
-    planned = manifest_of(plan)
-    with holding(folder), redirect_stdout(sys.stderr):  # Ray prints to standard output
-        stored = stored_manifest(folder)
-        redone = labels_to_redo(redo, stored or planned)
-        manifest = extended(stored, planned, redone)
-        if redone or retry_failed:
-            set_aside(folder, lambda rows: to_repeat(rows, plan, redone, retry_failed))
-        ledger = Ledger(plan, read_parts(folder, STORED_COLUMNS))
-        manifest.planned_rows = ledger.stored + (missing := int(ledger.next_work().wanted.sum()))
-        write_manifest(folder, manifest)
-        if missing:
-            with handlers_restored(), _pool(plan, workers, ray) as pool:
-                check_fit(plan, pool.largest_cell())
-                _compute(plan, folder, manifest, ledger, pool, f"ray {ray}" if ray else "laptop")
-    return ledger.failed
+def merge(folders: Iterable[str | os.PathLike[str]], out: str | os.PathLike[str]) -> Run:
+    """Join the folders of a study's shards into one run, and say which shards it still lacks.
+
+    folders: the `out` of each sweep that had a `shard`. They are left as they are.
+    out: a new folder, or that of an earlier merge.
+
+    >>> study = {"seeds": 4, "estimators": ["mean"], "model": {"name": "lpm", "n": 50}}
+    >>> halves = [run_sweep(study, f"half-{k}", workers=1, shard=f"{k}/2").folder for k in (1, 2)]
+    >>> len(merge(halves, "whole").table)
+    4
+    """
+    if missing := missing_shards(merge_folders(folders, Path(out).expanduser())):
+        print(missing, file=sys.stderr)
+    return load(out)
 
 
-def ray_address(ray: str | None) -> str | None:
-    return (os.environ.get("RAY_ADDRESS") or ray) if ray in (None, "auto") else ray
+@dataclass(frozen=True)
+class Sweep:
+    """A plan, its folder, and what is to be done about the rows that are there."""
 
+    plan: Plan
+    folder: Path
+    redo: Collection[str] = ()
+    retry_failed: bool = False
+    shards: Shards | None = None
 
-def largest_cell_before_start(address: str | None) -> float:
-    """A cluster's memory is known only once it is joined."""
-    return usable_memory()[0] if address in (None, "local") else float("inf")
+    @classmethod
+    def of(
+        cls,
+        study: StudySource,
+        out: str | os.PathLike[str] | None,
+        *,
+        overrides: Iterable[str] = (),
+        redo: Collection[str] = (),
+        retry_failed: bool = False,
+        drop: Collection[str] = (),
+        shard: str | None = None,
+    ) -> "Sweep":
+        share = None if shard is None else parse_shard(shard)
+        plan, source = make_plan(study, overrides, drop), run_folder(study)
+        if source and not share and (own := open_run(source)[0].shards) and own.index:
+            share = own.index, len(own.rows)
+        elif share and out is None:
+            out = Path("runs", f"{plan.study.name}-shards", f"{share[0]}-of-{share[1]}")
+        folder = Path(out or source or Path("runs", plan.study.name)).expanduser()
+        _check_dropped(drop, plan, folder)
+        return cls(plan, folder, redo, retry_failed, share and take_share(plan, *share))
 
+    def extension(self) -> Extension:
+        stored, parts = stored_run(self.folder)
+        if stored and parts and (was := _share_of(stored.shards)) != (now := _share_of(self.shards)):
+            raise InputError(
+                f"{self.folder} holds {was}, and this is {now}. Give each shard its own --out, and merge them"
+            )
+        extension = Extension(self.folder, stored, parts, self.plan, self.redo, self.retry_failed)
+        extension.manifest.shards = self.shards or (extension.manifest.shards if parts else None)
+        return extension
 
-@contextmanager
-def _pool(plan: Plan, workers: int | None, ray: str | None) -> Iterator[Pool]:
-    if ray is None:
-        yield LocalPool(plan, workers)
-    else:
-        with ray_pool(plan, ray, workers) as pool:
-            print(f"running on Ray ({ray})", file=sys.stderr)
-            yield pool
-
-
-def _compute(plan: Plan, folder: Path, manifest: Manifest, ledger: Ledger, pool: Pool, mode: str) -> None:
-    (folder / "results").mkdir(exist_ok=True)
-    history = History(folder, plan, mode, environment())
-    recorder = Recorder(folder, plan, row_schema(manifest))
-    with (
-        deferred_interrupts() as interrupted,
-        Display(plan) as display,
-        closing(Supervisor(plan, pool, display.note, history.add_worker)) as supervisor,
-    ):
-        try:
-            for batches in _rounds(folder, manifest, ledger, supervisor, display):
-                recorder.add(batches)
-                display.advance(batches, supervisor.workers)
-                if interrupted.is_set():
-                    display.note(
-                        f"interrupted at {ledger.stored:,} rows: run the same command again to resume"
+    def run(self, workers: int | None, ray: str | None) -> int:
+        """Returns how many of the plan's rows have failed."""
+        plan = self.plan
+        mode = check_before_start(plan, self.folder, workers, ray)
+        with writing(self.folder) as store, redirect_stdout(sys.stderr):  # Ray prints to standard output
+            ledger = self._resume(store, self.extension())
+            missing, history = ledger.outlook()[0], self._record(mode)
+            try:
+                if missing:
+                    compute(
+                        plan,
+                        ledger,
+                        Recorder(store, plan, ledger),
+                        History(self.folder, history),
+                        workers,
+                        ray,
                     )
-                    break
-        finally:
-            recorder.flush()
-        history.close(recorder.written)
+                elif history.model_dump(include=_ARCHIVE) not in [
+                    record.model_dump(include=_ARCHIVE) for record in records(self.folder)[:1]
+                ]:
+                    History(self.folder, history).close(0)
+            except Refuted as refuted:
+                store.close()
+                self._resume(store, Extension(self.folder, *stored_run(self.folder), plan, [refuted.label]))
+                raise
+            finally:
+                store.close()
+            store.save(store.manifest.model_copy(update={"redoing": [], "retrying": False}))
+        return ledger.failed
+
+    def _resume(self, store: Store, extension: Extension) -> Ledger:
+        """Bring the folder in line with the plan, and find what it has."""
+        if extension.changes_rows:
+            store.rewrite(extension.manifest, extension.pieces())
+        else:
+            store.manifest = extension.manifest
+        ledger = Ledger(self.plan, _pieces(store.parts(), Ledger.columns(self.plan)))
+        store.manifest.planned_rows = ledger.outlook()[1]
+        store.save(store.manifest)
+        return ledger
+
+    def _record(self, mode: str) -> Record:
+        """Archive the plug-ins and data, and point out any library that has changed under them."""
+        sources = self.plan.sources
+        archived = {
+            name: bundle.unpack(self.folder / "sources").name for name, bundle in sources.bundles.items()
+        }
+        packages = sources.packages()
+        earlier = {
+            name: version for each in records(self.folder)[::-1] for name, version in each.packages.items()
+        }
+        for name, version in packages.items():
+            if earlier.get(name, version) != version:
+                print(
+                    f"note: a plug-in uses {name}, which was {earlier[name]} for stored rows and is now "
+                    f"{version}. If that matters, --redo it",
+                    file=sys.stderr,
+                )
+        return Record(
+            format=FORMAT,
+            study=self.plan.study.tables(),
+            sources=archived,
+            packages=packages,
+            mode=mode,
+            driver=environment(),
+            started=datetime.now(UTC),
+        )
 
 
-def _rounds(
-    folder: Path, manifest: Manifest, ledger: Ledger, supervisor: Supervisor, display: Display
-) -> Iterator[list[Rows]]:
-    """New rows, until the study is complete or proves hopeless."""
-    while len((work := ledger.next_work()).cells):
-        missing = int(work.wanted.sum())
-        write_manifest(folder, manifest.model_copy(update={"planned_rows": ledger.stored + missing}))
-        display.expect(missing)
-        hopeless = None if ledger.ever_worked(work.variants) else set[int]()
-        for batches in supervisor.run(work):
-            for rows in batches:
-                ledger.record(rows)
-                if hopeless is not None:
-                    hopeless = hopeless | set(rows.cell.tolist()) if len(rows.failures) == len(rows) else None
-            yield batches
-            if hopeless and len(work.cells) > len(hopeless) >= HOPELESS_CELLS:
-                display.note(f"stopping early: every row of {len(hopeless)} cells has failed")
-                return
+_ARCHIVE = {"study", "sources"}  # the fields of a record that a folder is rerun from
+
+
+def _pieces(parts: list[Part], columns: list[str]) -> Iterator[Piece]:
+    return (Piece(part.read(columns), part.entry.lacks if part.entry else []) for part in parts)
+
+
+def _share_of(shards: Shards | None) -> str:
+    return f"shard {shards.index}/{len(shards.rows)}" if shards and shards.index else "a whole study"
+
+
+def _check_dropped(labels: Collection[str], plan: Plan, folder: Path) -> None:
+    if not labels:
+        return
+    stored = stored_run(folder)[0]
+    known = [label_of(as_table(entry)) for entry in plan.study.estimators]
+    known += [label for record in records(folder)[:1] for label in record.study.get("drop", [])]
+    known += [
+        name for label, each in (stored.variants if stored else {}).items() for name in (label, each.family)
+    ]
+    for label in labels:
+        if label not in known and label not in plan.dropped:
+            raise unknown("estimator to drop", label, known)

@@ -5,11 +5,11 @@ import json
 import math
 import os
 import pickle
+import re
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
-from functools import lru_cache
 from importlib import import_module
 from typing import Any, NamedTuple
 
@@ -17,12 +17,13 @@ import numpy as np
 from numba.core import event
 
 from lpmsim.core.errors import NotApplicable, describe_exception
-from lpmsim.core.sample import Score, Task
-from lpmsim.engine.cell import Cell
+from lpmsim.engine.cell import Cell, Score
 from lpmsim.engine.manifest import FAILED, OK, SKIPPED
 from lpmsim.engine.plan import Plan
 from lpmsim.kernels.jit import work_clock
 from lpmsim.machine import environment, peak_memory, use_one_thread
+
+REFUTED = 3  # in place of a status: the estimator's declarations are untrue
 
 
 class Row(NamedTuple):
@@ -87,7 +88,7 @@ def row_without_result(
     reason: str,
     facts: tuple[int | None, ...] = (None, None),
 ) -> Row:
-    return Row(cell, variant, status, reason, None, (*[None] * len(plan.task.metrics), *facts, None))
+    return Row(cell, variant, status, reason, None, (*[None] * len(plan.metrics), *facts, None))
 
 
 class _Watchdog(event.Listener):
@@ -133,7 +134,7 @@ def _watched(seconds: float) -> Iterator[None]:
 
 
 BATCH_SECONDS = 0.5
-_quoted = lru_cache(json.dumps)
+_INFINITY = re.compile(r"Infinity(?=, \"|}$)")
 
 
 class Worker:
@@ -172,14 +173,16 @@ class Worker:
                     plan, number, variant, _status(error), f"model: {describe_exception(error)}"
                 )
             return
-        graph = cell.sample.graph
-        facts = (None, None) if graph is None else (graph.edges, graph.private().components)
+        facts = cell.facts()
         for variant in variants:
             try:
                 with time_limit(plan.study.time_limit):
-                    score, seconds = cell.score(plan.variants[variant])
-                numbers = (*_metrics(score, plan.task), *facts, seconds)
+                    score = cell.score(plan.variants[variant])
+                numbers = (*score.metrics.values(), *facts, score.seconds)
                 row = Row(number, variant, OK, None, _extras(score), numbers)
+                if number in plan.verified_cells and plan.variants[variant].component.plugin:
+                    untrue = cell.verify(plan.variants[variant], lambda: time_limit(plan.study.time_limit))
+                    row = row._replace(status=REFUTED, reason=untrue) if untrue else row
             except BaseException as error:
                 row = row_without_result(
                     plan, number, variant, _status(error), describe_exception(error), facts
@@ -191,15 +194,9 @@ def _status(error: BaseException) -> int:
     return SKIPPED if isinstance(error, NotApplicable) else FAILED
 
 
-def _metrics(score: Score, task: Task) -> list[float | None]:
-    metrics = list(map(score.metrics.get, task.metrics))
-    if math.inf in metrics or -math.inf in metrics:
-        raise OverflowError("its error is infinite")
-    return metrics
-
-
 def _extras(score: Score) -> str | None:
-    """JSON, written directly: the json module takes longer than some estimators."""
-    finite = [(name, value) for name, value in score.extras.items() if math.isfinite(value)]
-    pairs = ", ".join([f"{_quoted(str(name))}: {float(value)!r}" for name, value in finite])
-    return f"{{{pairs}}}" if pairs else None
+    """JSON, which has no infinity, but reads 1e999 as one."""
+    if not score.extras:
+        return None
+    defined = {str(name): float(value) for name, value in score.extras.items() if not math.isnan(value)}
+    return _INFINITY.sub("1e999", json.dumps(defined)) if defined else None

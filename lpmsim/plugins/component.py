@@ -1,6 +1,8 @@
 """A model, task or estimator with its options, and the one way in which an estimator is called."""
 
 from collections.abc import Callable, Iterable, Mapping
+from copy import deepcopy
+from dataclasses import fields, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -8,21 +10,25 @@ from typing import Any
 import numpy as np
 
 from lpmsim import registry
-from lpmsim.core.declarations import Size, estimator_traits, takes
+from lpmsim.core.declarations import Size, asks_for, estimator_traits
 from lpmsim.core.errors import InputError, unknown
 from lpmsim.core.graph import Graph
 from lpmsim.core.matrices import BlockSize
 from lpmsim.core.options import REQUIRED, SEED, Option, options_of
-from lpmsim.core.sample import DEFAULT_SETTING, Setting
+from lpmsim.core.sample import DEFAULT_SETTING, Sample, Setting
 from lpmsim.machine import usable_memory
 from lpmsim.plugins.sources import Sources, is_reference
+
+Estimator = str | Callable[..., Any]  # a built-in name, a plug-in reference, or the function
+_ALWAYS_FITS = 2**28  # bytes; below it, the machine is not asked
 
 
 class Component:
     """`f = "mine.py:bump"` makes `bump` a part of this component, and its options the component's own."""
 
-    def __init__(self, name: str, function: Callable[..., Any], sources: Sources) -> None:
+    def __init__(self, name: str, function: Callable[..., Any], sources: Sources, plugin: bool) -> None:
         self.name = name
+        self.plugin = plugin
         self.function = function
         self._sources = sources
         self._own = options_of(function)
@@ -31,10 +37,14 @@ class Component:
         self._loaded: dict[str, Callable[..., Any]] = {}
 
     @classmethod
-    def named(cls, name: str, table: dict[str, str], kind: str, sources: Sources) -> "Component":
+    def named(cls, name: Any, table: dict[str, str], kind: str, sources: Sources) -> "Component":
+        if callable(name):
+            return cls(getattr(name, "__name__", kind), name, sources, plugin=True)
+        if not isinstance(name, str):
+            raise InputError(f"{kind} = {name!r}: should be a name or a function")
         if is_reference(name):
-            return cls(name, sources.function(name), sources)
-        return cls(name.lower(), registry.built_in(table, kind, name), sources)
+            return cls(name, sources.function(name), sources, plugin=True)
+        return cls(name.lower(), registry.built_in(table, kind, name), sources, plugin=False)
 
     def options(self, given: Mapping[str, Any], owner: str) -> dict[str, Option]:
         """Its own options and those of every part named in `given`, whose keys must all be among them."""
@@ -44,7 +54,7 @@ class Component:
             for reference in filter(is_reference, values if isinstance(values, list) else [values]):
                 options |= {k: v for k, v in options_of(self._part(reference)).items() if k not in options}
         for key in given:
-            if not options and is_reference(self.name):
+            if not options and self.plugin:
                 raise InputError(f"{owner} has no option {key!r}: options follow a * in its signature")
             if key not in options:
                 raise unknown(f"{owner} key", key, options)
@@ -60,7 +70,7 @@ class Component:
         complete = {key: values.get(key, default) for key, default in defaults.items()}
         for key, value in complete.items():
             if value is REQUIRED:
-                raise InputError(f"{owner}.{key} is required")
+                raise InputError(f"{owner}.{key} is required".removeprefix("."))
         return complete
 
     def parts(self, values: Mapping[str, Any]) -> dict[str, str]:
@@ -80,7 +90,7 @@ class Component:
 
     def code(self, revision: int, settings: Iterable[Mapping[str, Any]]) -> dict[str, str]:
         """What its results depend on, beyond its options, over all these settings of them."""
-        own = self._sources.code_digest(self.name) if is_reference(self.name) else f"revision {revision}"
+        own = self._sources.code_digest(self.name) if self.plugin else f"revision {revision}"
         code = {self.name: own}
         for values in settings:
             code |= {part: self._sources.code_digest(part) for part in self.parts(values).values()}
@@ -89,7 +99,7 @@ class Component:
         return code
 
     def runs_plugins(self, values: Mapping[str, Any]) -> bool:
-        return is_reference(self.name) or bool(self.parts(values))
+        return self.plugin or bool(self.parts(values))
 
     def _file_keys(self, values: Mapping[str, Any]) -> list[str]:
         return [key for key in self._files if values.get(key) is not None]
@@ -108,39 +118,30 @@ def checked(option: Option, value: Any, key: str) -> Any:
     return str(value) if isinstance(result, Path) else result
 
 
-Estimator = str | Callable[..., Any]  # a built-in name, a plug-in reference, or the function
-_ALWAYS_FITS = 2**28  # bytes; below it, the machine is not asked
-
-
 def find_estimator(task: str, estimator: Estimator, sources: Sources | None = None) -> Component:
     """An estimator by built-in name, by plug-in reference, or as the function itself."""
-    sources = sources or Sources(Path.cwd())
-    if callable(estimator):
-        return Component(getattr(estimator, "__name__", "estimator"), estimator, sources)
-    if not isinstance(estimator, str):
-        raise InputError(f"estimator = {estimator!r}: should be a name or a function")
-    if task not in registry.ESTIMATORS:
-        raise unknown("task", task, registry.ESTIMATORS)
-    return Component.named(estimator, registry.ESTIMATORS[task], f"{task} estimator", sources)
+    kind = f"{task} estimator" if task in registry.TASKS else "estimator"
+    return Component.named(estimator, registry.estimators_for(task), kind, sources or Sources(Path.cwd()))
 
 
-def private_copies(data: tuple[Any, ...]) -> tuple[Any, ...]:
-    """Inputs that an estimator may write into without harm to the next one."""
-    return tuple(item.private() if isinstance(item, Graph) else np.array(item) for item in data)
+def private_copy(value: Any) -> Any:
+    """An input that an estimator may write into without harm to the next one."""
+    if isinstance(value, Graph):
+        return value.private()
+    if isinstance(value, np.ndarray):
+        return value.copy("K")
+    if type(value) in (tuple, list):
+        return type(value)(map(private_copy, value))
+    if isinstance(value, Sample | Setting):
+        return replace(
+            value, **{each.name: private_copy(getattr(value, each.name)) for each in fields(value)}
+        )
+    return value if callable(value) else deepcopy(value)
 
 
-def call_estimator(
-    function: Callable[..., Any],
-    data: tuple[Any, ...],
-    rng: np.random.Generator,
-    setting: Setting,
-    arguments: Mapping[str, Any],
-) -> Any:
-    if not takes(function, "setting"):
-        return function(*data, rng, **arguments)
-    if not estimator_traits(function).oracle:
-        setting = setting.without_truth
-    return function(*data, rng, setting, **arguments)
+def asked_for(function: Callable[..., Any], offered: Mapping[str, Any], skip: int = 0) -> dict[str, Any]:
+    """Those of the offered arguments that `function` names, after its first `skip` parameters."""
+    return {name: offered[name] for name in asks_for(function)[skip:] if name in offered}
 
 
 def checked_arguments(estimator: Component, options: Mapping[str, Any]) -> dict[str, Any]:
@@ -155,17 +156,21 @@ def run_estimator(
     data: tuple[Any, ...],
     options: Mapping[str, Any],
     seed: int = 0,
-    setting: Setting = DEFAULT_SETTING,
+    context: Mapping[str, Any] | None = None,
 ) -> Any:
-    """Check an estimator's options and size limit, then return its raw answer for `data`."""
+    """Check an estimator's options and size limit, then return its raw answer for a user's own `data`.
+
+    context: what it may ask for by name, such as `covariates`. A default `setting` is always offered.
+    """
+    context = {"setting": DEFAULT_SETTING, **(context or {})}
     found = find_estimator(task, estimator)
     traits = estimator_traits(found.function)
-    if traits.oracle and setting.truth is None:
+    if traits.oracle:
         raise InputError(f"{found.name} is an oracle: it needs the truth, so it runs only in a sweep")
     arguments = checked_arguments(found, options)
     first = data[0]
     if isinstance(first, Graph):
-        needed = traits.memory(Size(first.n, first.edges, setting.d), arguments)
+        needed = traits.memory(Size(first.n, first.edges, context["setting"].d), arguments)
     else:
         needed = traits.memory(BlockSize(len(first), columns=first.shape[1]), arguments)
     if needed > _ALWAYS_FITS and needed > (limit := usable_memory()[0]):
@@ -175,7 +180,9 @@ def run_estimator(
     if isinstance(data[-1], np.ndarray):
         _check_scale(data[-1])
     rng = np.random.default_rng(SEED.check(seed, "seed"))
-    return call_estimator(found.function, private_copies(data), rng, setting, arguments)
+    asked = asked_for(found.function, context, len(data) + 1)
+    asked = {name: private_copy(value) for name, value in asked.items()}
+    return found.function(*private_copy(data), rng, **asked, **arguments)
 
 
 def _check_scale(values: np.ndarray) -> None:

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from lpmsim.core.declarations import Size
+from lpmsim.core.declarations import Metric, Size, Values, task
 from lpmsim.core.errors import InputError
 from lpmsim.core.matrices import BlockMatrix, BlockSize, require_dense
-from lpmsim.core.sample import Sample, Score, Scoring, Setting, Task, Trial
+from lpmsim.core.sample import Sample, Setting, Trial
 from lpmsim.tasks.graphon.fit import GraphonFit
 from lpmsim.theory.graphon_rates import block_rate
 
@@ -81,20 +81,44 @@ def checked_fit(answer: Any, shape: tuple[int, ...]) -> GraphonFit:
     return answer
 
 
-def _pose(sample: Sample, scoring: Scoring, holdout: float, rng: np.random.Generator) -> Trial:
+def _memory(size: Size, options: Values) -> float:
+    if isinstance(size, BlockSize):
+        return 64.0 * size.n
+    require_dense(size.n, "scoring edge probabilities", "only block models are scored past it")
+    return 24.0 * size.n**2
+
+
+@task(
+    metrics=[
+        Metric("mse", "lower", share=False),
+        Metric("mse_over_rate", "lower", share=False),
+        Metric("chosen_k", share=False, whole=True),
+        Metric("misclassified", "lower", share=True),
+        Metric("posterior_mse", "lower", share=False),
+        Metric("posterior_mass", "lower", share=True),
+    ],
+    memory=_memory,
+)
+def graphon(sample: Sample, rng: np.random.Generator) -> Trial:
+    """Estimate every edge's probability, or the expectation of a matrix."""
     data = sample.matrix if sample.graph is None else sample.graph
     if data is None or sample.theta is None:
         raise InputError("the graphon task needs a model that gives `theta`, and `graph` or `matrix`")
     shape = data.shape if isinstance(data, np.ndarray) else (data.n, data.n)
     theta = sample.theta if isinstance(sample.theta, BlockMatrix) else cache(sample.theta)
-    setting = Setting(scoring, truth=sample)
+    setting = Setting()
     if sample.positions is not None:
         design = sample.positions[:, 0] if sample.graph is None else None
         setting = replace(setting, d=sample.positions.shape[1], design=design)
-    return Trial((data,), setting, lambda answer: _score(checked_fit(answer, shape), sample, theta))
+    return Trial(
+        data=(data,),
+        score=lambda answer: _score(checked_fit(answer, shape), sample, theta),
+        context={"setting": setting},
+        oracle_context={"setting": replace(setting, truth=sample)},
+    )
 
 
-def _score(fit: GraphonFit, sample: Sample, theta: Callable[[], np.ndarray]) -> Score:
+def _score(fit: GraphonFit, sample: Sample, theta: Callable[[], np.ndarray]) -> dict[str, Any]:
     def error(estimate: np.ndarray | BlockMatrix) -> float:
         return squared_error(estimate, theta, diagonal=sample.graph is None)
 
@@ -114,26 +138,4 @@ def _score(fit: GraphonFit, sample: Sample, theta: Callable[[], np.ndarray]) -> 
         metrics["posterior_mse"] = float(losses.mean())
         if rate is not None:
             metrics["posterior_mass"] = float(np.mean(losses > fit.posterior.radius * rate))
-    return Score(metrics, extras)
-
-
-def _memory(size: Size) -> float:
-    if isinstance(size, BlockSize):
-        return 64.0 * size.n
-    require_dense(size.n, "scoring edge probabilities", "only block models are scored past it")
-    return 24.0 * size.n**2
-
-
-GRAPHON = Task(
-    metrics={
-        "mse": float,
-        "mse_over_rate": float,
-        "chosen_k": int,
-        "misclassified": float,
-        "posterior_mse": float,
-        "posterior_mass": float,
-    },
-    scorings=("holdout",),
-    pose=_pose,
-    memory=_memory,
-)
+    return {**metrics, "extras": extras}

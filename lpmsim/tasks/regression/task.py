@@ -1,15 +1,18 @@
 """Node regression: hide labels, then score predictions against f, or against real labels."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
+from pydantic import Field
 
-from lpmsim.core.errors import InputError
-from lpmsim.core.graph import read_only
-from lpmsim.core.sample import Sample, Score, Scoring, Setting, Task, Trial
+from lpmsim.core.declarations import EstimatorTraits, Metric, Values, task
+from lpmsim.core.errors import InputError, NotApplicable
+from lpmsim.core.graph import Graph, read_only
+from lpmsim.core.sample import Sample, Scoring, Setting, Trial
 from lpmsim.geometry.points import (
     align_angles,
     angles_of,
@@ -18,6 +21,7 @@ from lpmsim.geometry.points import (
     procrustes,
     widened,
 )
+from lpmsim.registry import EXAMPLES
 
 
 @dataclass(frozen=True)
@@ -118,7 +122,54 @@ def _checked_distances(distances: np.ndarray | None, n: int) -> np.ndarray:
     return distances
 
 
-def _pose(sample: Sample, scoring: Scoring, share: float, rng: np.random.Generator) -> Trial:
+def _settle(options: Values, parameters: Values) -> Values:
+    if options["scoring"] != "holdout" and options["holdout"] is not None:
+        raise InputError(f'holdout has no effect under scoring = "{options["scoring"]}": leave it out')
+    return {**options, "holdout": options["holdout"] or (0.2 if options["scoring"] == "holdout" else None)}
+
+
+def _admit(traits: EstimatorTraits, options: Values) -> None:
+    scoring = options["scoring"]
+    if scoring != "holdout" and not getattr(traits, scoring):
+        raise NotApplicable(
+            f'does not declare that it supports scoring = "{scoring}". '
+            f'Use scoring = "holdout", or mark your function with @lpmsim.estimator({scoring}=True)'
+        )
+
+
+@task(
+    metrics=[
+        Metric("mse", "lower", share=False),
+        Metric("r2", "higher", share=False),
+        Metric("uncovered", "lower", share=True, warning="of nodes had no prediction (NaN) and were guessed"),
+        Metric("tau", share=False),
+        Metric("position_rmse", "lower", share=False),
+        Metric("position_max", "lower", share=False),
+        Metric("delta", "lower", share=False),
+        Metric("delta_bound", "lower", share=False),
+        Metric("recovery_failure", "lower", share=True, whole=True),
+        Metric("estimate", share=False),
+        Metric("error", share=False, signed_error=True),
+    ],
+    settle=_settle,
+    admit=_admit,
+    memory=lambda size, options: (64 + 40 * size.d) * size.n,
+    examples={
+        f"{graph}, with {scoring} scoring": {**keys, "scoring": scoring}
+        for graph, keys in EXAMPLES.items()
+        for scoring in ("holdout", "loo")
+    },
+)
+def regression(
+    sample: Sample,
+    rng: np.random.Generator,
+    *,
+    scoring: Scoring = "holdout",
+    holdout: Annotated[float, Field(gt=0, lt=1)] | None = None,
+    fallback: Literal["mean", "zero"] = "mean",
+) -> Trial:
+    """Predict the labels of nodes."""
+    share = holdout or 0.2
     if sample.graph is None or sample.labels is None:
         raise InputError("node regression needs a model that returns a graph and labels")
     n = sample.graph.n
@@ -137,13 +188,35 @@ def _pose(sample: Sample, scoring: Scoring, share: float, rng: np.random.Generat
     truth = truth[targets]
     if scoring == "holdout" or (scoring == "loo" and sample.target is not None):
         labels[targets] = np.nan
-    baseline = None if sample.f is not None else _mean_of_other_labels(labels, targets)
+    baseline = _mean_of_other_labels(labels, targets) if fallback == "mean" or sample.f is None else None
     d = 1 if sample.positions is None else np.size(sample.positions) // n
     return Trial(
         data=(sample.graph, labels),
-        setting=Setting(scoring, d, targets, sample),
         score=partial(_score, sample, n, targets, truth, baseline),
+        context={"setting": Setting(scoring, d, targets), "covariates": sample.covariates},
+        oracle_context={"setting": Setting(scoring, d, targets, sample)},
+        verify=partial(_verify, sample.graph, labels) if scoring == "loo" else None,
+        columns=lambda: {"scored": np.isin(np.arange(n), targets)},
     )
+
+
+def _verify(
+    graph: Graph, labels: np.ndarray, call: Callable[..., Any], traits: EstimatorTraits
+) -> str | None:
+    """A label is nudged too little to move a choice from a grid, which would show on one side only."""
+
+    def predictions(changed: np.ndarray) -> np.ndarray:
+        return np.nan_to_num(checked_values(call(graph, changed), graph.n))
+
+    base, nodes = predictions(labels), np.arange(graph.n)
+    up, down = (
+        np.array([(predictions(labels + step * (nodes == i)) - base)[i] for i in nodes[:50]]) / step
+        for step in (1e-3, -1e-3)
+    )
+    influence = np.minimum(up, down)
+    if np.median(influence) > 0.25 / graph.n or influence.max() > 0.25:
+        return "a node's prediction follows its own label"
+    return None
 
 
 def held_out_count(share: float, n: int) -> int:
@@ -184,7 +257,7 @@ def checked_values(answer: Any, n: int) -> np.ndarray:
 
 def _score(
     sample: Sample, n: int, targets: np.ndarray, truth: np.ndarray, baseline: np.ndarray | None, answer: Any
-) -> Score:
+) -> dict[str, Any]:
     prediction = answer if isinstance(answer, Prediction) else Prediction(answer)
     estimates = checked_values(prediction, n)[targets]
     uncovered = np.isnan(estimates)
@@ -195,7 +268,7 @@ def _score(
         "mse": mse,
         "uncovered": int(np.count_nonzero(uncovered)) / len(errors),
     }
-    if baseline is not None:
+    if sample.f is None and baseline is not None:
         baseline_mse = float(np.mean((baseline - truth) ** 2))
         metrics["r2"] = 1 - mse / baseline_mse if baseline_mse > 0 else None
     if sample.target is not None:
@@ -204,24 +277,4 @@ def _score(
     extras = dict(prediction.extras)
     if prediction.tau is not None and "delta" in metrics and not prediction.aligned:  # `tau` was rescaled
         extras["own_tau"] = float(prediction.tau)
-    return Score(metrics, extras)
-
-
-REGRESSION = Task(
-    metrics={
-        "mse": float,
-        "r2": float,
-        "uncovered": float,
-        "tau": float,
-        "position_rmse": float,
-        "position_max": float,
-        "delta": float,
-        "delta_bound": float,
-        "recovery_failure": int,
-        "estimate": float,
-        "error": float,
-    },
-    scorings=("holdout", "loo", "smooth"),
-    pose=_pose,
-    memory=lambda size: (64 + 40 * size.d) * size.n,
-)
+    return {**metrics, "extras": extras}
