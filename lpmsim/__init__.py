@@ -2,7 +2,7 @@
 
 Studies: run_sweep, load, merge, draw_sample.
 Your own graph: predict, prediction_report, estimate_graphon, estimate_matrix, read_graph, as_graph.
-Your own methods: estimator, model, task, metric, check_estimator, hop_distances, embed.
+Your own methods: estimator, model, task, metric, check_estimator, shared, hop_distances, embed.
 
 Names load on first use, so that `lpmsim --help` imports no numerical library.
 """
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from lpmsim.core.errors import NotApplicable as NotApplicable
     from lpmsim.core.graph import Graph as Graph
     from lpmsim.core.matrices import BlockMatrix as BlockMatrix
+    from lpmsim.core.replicate import shared as shared
     from lpmsim.core.sample import Sample as Sample
     from lpmsim.core.sample import Setting as Setting
     from lpmsim.core.sample import Trial as Trial
@@ -55,6 +56,7 @@ _HOMES = {
     "core.errors": ["InputError", "NotApplicable"],
     "core.graph": ["Graph"],
     "core.matrices": ["BlockMatrix"],
+    "core.replicate": ["shared"],
     "core.sample": ["Sample", "Setting", "Trial"],
     "engine.cell": ["draw_sample"],
     "engine.check": ["check_estimator"],

@@ -13,11 +13,11 @@ from lpmsim.core.declarations import Metric, Values, estimator_traits
 from lpmsim.core.errors import InputError, describe_exception, unknown
 from lpmsim.core.graph import Graph
 from lpmsim.core.options import SEED, Option, Seed
+from lpmsim.core.replicate import WORKER_MEMO, private_copy, stream
 from lpmsim.core.sample import Sample, Trial
-from lpmsim.core.streams import stream
 from lpmsim.engine.plan import Model, Plan, Variant
 from lpmsim.kernels.jit import seed_numba, work_clock
-from lpmsim.plugins.component import Component, asked_for, private_copy
+from lpmsim.plugins.component import Component, asked_for
 from lpmsim.plugins.sources import Sources
 
 
@@ -32,9 +32,9 @@ class Cell:
         self._plan = plan
         self._point = plan.points[point]
         self._streams = _Streams(plan.study.seed, replicate)
-        self.sample = _draw(
-            plan.models[self._point.model], self._point.parameters, plan.task.name, self._streams
-        )
+        with WORKER_MEMO.drawing(self._streams):
+            model = plan.models[self._point.model]
+            self.sample = _draw(model, self._point.parameters, plan.task.name, self._streams)
         self.trial = self._hide()
 
     def _hide(self) -> Trial:
@@ -71,8 +71,8 @@ class Cell:
         rng = self._streams.for_calling(estimator, variant.values, purpose)
         arguments, data = self._plan.arguments(variant, self._point), private_copy(data)
         started = work_clock()
-        answer = estimator.function(*data, rng, **asked, **arguments)
-        seconds = work_clock() - started
+        answer = WORKER_MEMO.call(estimator.function, *data, rng, **asked, **arguments)
+        seconds = work_clock() - started + WORKER_MEMO.saved
         return answer, seconds + sum(item.memo.saved for item in data if isinstance(item, Graph))
 
     def judge(self, answer: Any, seconds: float) -> Score:

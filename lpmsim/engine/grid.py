@@ -11,7 +11,7 @@ from pydantic import Field
 from lpmsim.core.declarations import Values, model_traits
 from lpmsim.core.errors import InputError, unknown
 from lpmsim.core.options import REQUIRED, Option, Positive
-from lpmsim.core.streams import stream
+from lpmsim.core.replicate import stream
 from lpmsim.engine.study import TomlTable
 from lpmsim.plugins.component import Component, checked
 

@@ -1,8 +1,6 @@
 """A model, task or estimator with its options, and the one way in which an estimator is called."""
 
 from collections.abc import Callable, Iterable, Mapping
-from copy import deepcopy
-from dataclasses import fields, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,7 +13,8 @@ from lpmsim.core.errors import InputError, unknown
 from lpmsim.core.graph import Graph
 from lpmsim.core.matrices import BlockSize
 from lpmsim.core.options import REQUIRED, SEED, Option, options_of
-from lpmsim.core.sample import DEFAULT_SETTING, Sample, Setting
+from lpmsim.core.replicate import private_copy
+from lpmsim.core.sample import DEFAULT_SETTING
 from lpmsim.machine import usable_memory
 from lpmsim.plugins.sources import Sources, is_reference
 
@@ -122,21 +121,6 @@ def find_estimator(task: str, estimator: Estimator, sources: Sources | None = No
     """An estimator by built-in name, by plug-in reference, or as the function itself."""
     kind = f"{task} estimator" if task in registry.TASKS else "estimator"
     return Component.named(estimator, registry.estimators_for(task), kind, sources or Sources(Path.cwd()))
-
-
-def private_copy(value: Any) -> Any:
-    """An input that an estimator may write into without harm to the next one."""
-    if isinstance(value, Graph):
-        return value.private()
-    if isinstance(value, np.ndarray):
-        return value.copy("K")
-    if type(value) in (tuple, list):
-        return type(value)(map(private_copy, value))
-    if isinstance(value, Sample | Setting):
-        return replace(
-            value, **{each.name: private_copy(getattr(value, each.name)) for each in fields(value)}
-        )
-    return value if callable(value) else deepcopy(value)
 
 
 def asked_for(function: Callable[..., Any], offered: Mapping[str, Any], skip: int = 0) -> dict[str, Any]:

@@ -99,9 +99,12 @@ def test_bad_input_gets_one_line_and_status_2(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_list_shows_options_and_defaults():
+def test_list_fits_a_screen_and_gives_details_by_name():
     listing = command("list").stdout
-    assert all(text in listing for text in ("figure-6", "least-squares", "rho_0=0.01", "n=500"))
+    assert len(listing.splitlines()) <= 24
+    assert all(name in listing for name in ("figure-6", "least-squares", "regression"))
+    assert "rho_0=0.01" in command("list", "enw-spectral").stdout
+    assert "metrics: mse" in command("list", "regression").stdout
 
 
 def test_a_dry_run_counts_the_failed_rows_that_it_would_retry(swept):
@@ -131,7 +134,7 @@ def test_a_tilde_in_the_folder_is_the_home(tmp_path):
     assert len(rows(tmp_path / "run")) == 12
 
 
-@pytest.mark.parametrize("arguments", [("--task", "Graphon"), ("--set", "task=1")])
+@pytest.mark.parametrize("arguments", [("--task", "grafon"), ("--set", "task=1")])
 def test_check_refuses_bad_arguments(arguments):
     result = command("check", "mean", *arguments)
     assert (result.returncode, result.stderr[:14]) == (2, "error: unknown")

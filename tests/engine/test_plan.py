@@ -18,12 +18,12 @@ def lpm(**parameters):
 
 
 def column(plan, name):
-    return [point[name] for point in plan.points]
+    return [values[name] for values in plan.point_values]
 
 
 def test_lists_and_ranges_make_axes():
     plan = make_plan(lpm(n={"from": 100, "to": 400, "points": 3, "scale": "log"}, link=["box", "gaussian"]))
-    assert plan.grid.axes == ["n", "link"]
+    assert plan.models[0].grid.axes == ["n", "link"]
     assert column(plan, "n") == [100, 100, 200, 200, 400, 400]
     assert plan.parameter_types["n"] == "int64"
 
@@ -62,20 +62,20 @@ def test_estimator_options_make_labelled_variants():
         study([{"name": "enw-spectral", "q": [0.3, 0.5]}, {"name": "enw-sp", "tau": {"of": "h_g"}}])
     )
     assert [each.label for each in plan.variants] == ["enw-spectral[q=0.3]", "enw-spectral[q=0.5]", "enw-sp"]
-    assert [plan.variants[2].arguments(point, plan.leaders)["tau"] for point in plan.points] == [0.1, 0.3]
+    assert [plan.arguments(plan.variants[2], point)["tau"] for point in plan.points] == [0.1, 0.3]
 
 
 def test_overrides():
     overrides = ["model.n=1000", "model.h_g=[0.05, 0.1]", "model.link=box", "estimators.enw-spectral.q=0.5"]
     plan = make_plan("figure-6", overrides)
-    assert {(point["n"], point["link"]) for point in plan.points} == {(1000, "box")}
+    assert {(point["n"], point["link"]) for point in plan.point_values} == {(1000, "box")}
     assert len(plan.points) == 8
     assert plan.variants[-1].values["q"] == 0.5
 
 
 def test_names_in_any_letter_case():
     plan = make_plan(study(["GNW"], model={"name": "LPM", "link": "Box"}, scoring="LOO", task="Regression"))
-    assert (plan.model.name, plan.variants[0].label, plan.study.scoring) == ("lpm", "gnw", "loo")
+    assert (plan.models[0].label, plan.variants[0].label, *column(plan, "scoring")) == ("lpm", "gnw", "loo")
     assert column(plan, "link") == ["box"]
 
 
@@ -118,7 +118,21 @@ WIDE = {"from": 0.1, "to": 1, "points": 10_000}
         (study([method("jitered")]), "Did you mean 'jittered'"),
         (study([method("needs_file")]), "needs_file.path is required"),
         (study(["nowhere.py:f"]), "nowhere.py not found"),
-        (study([len]), "save it in a file"),
+        (study([object()]), "a study cannot hold"),
+        (
+            study(model={"name": "sbm"}, estimators=["mean"], holdout=0.5),
+            "key for the graphon task 'holdout'",
+        ),
+        (study(scoring="loo", holdout=0.5), "holdout"),
+        (study(seeds={"max": 30}), "rse .relative. or se"),
+        (study(seeds={"se": 0.1, "metric": "mes"}), "seeds.metric 'mes'. Did you mean 'mse'"),
+        (study(metrics=["msee"]), "Did you mean 'mse'"),
+        (study(metrics=[{**method("ramp"), "label": "h_g"}]), "has the name of a result column"),
+        (study(task=method("ring")["name"]), "is not a task"),
+        (study(task="communities"), "task for model lpm"),
+        (study(model=[{"name": "lpm"}, {"name": "lpm", "d": 2}]), "two models are labelled 'lpm'"),
+        (study(model={"name": "file", "graph": ["a", "b"], "labels": ["c", "d"]}), "one ..model.. table"),
+        (study(names={"gnw": {"maths": "x"}}), "Did you mean 'math'"),
         (study(model={"name": "lmp"}), "Did you mean 'lpm'"),
         (study(model={"n": 5}), "model.name is required"),
         (lpm(hg=0.1), "'hg'. Did you mean 'h_g'"),

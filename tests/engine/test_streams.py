@@ -2,7 +2,7 @@ import zlib
 
 import numpy as np
 
-from lpmsim.engine.grid import stream
+from lpmsim.core.replicate import stream
 
 
 def test_streams_and_their_children_are_those_of_seed_sequence():
