@@ -45,22 +45,22 @@ def _state(root: int, key: tuple[int, ...], n_words: int, dtype: Any) -> np.ndar
     return np.random.SeedSequence(root, spawn_key=key).generate_state(n_words, dtype)
 
 
-def private_copy(value: T) -> T:
+def private_copy(value: Any) -> Any:
     """`value`, such that writing into it harms no one else. A Graph keeps its shared work."""
     if value is None or isinstance(value, str | int | float) or callable(value):
         return value
     if isinstance(value, np.ndarray):
-        return value.copy("K")  # type: ignore[return-value]
+        return value.copy("K")
     if isinstance(value, Graph):
-        return value.private()  # type: ignore[return-value]
+        return value.private()
     if isinstance(value, tuple | list) and type(value) in (tuple, list):
-        return type(value)(map(private_copy, value))  # type: ignore[return-value]
+        return type(value)(map(private_copy, value))
     if isinstance(value, dict) and type(value) is dict:
-        return {key: private_copy(each) for key, each in value.items()}  # type: ignore[return-value]
+        return {key: private_copy(each) for key, each in value.items()}
     if is_dataclass(value) and hasattr(value, "__dict__"):
         twin = object.__new__(type(value))
         vars(twin).update(private_copy(vars(value)))
-        return twin  # type: ignore[return-value]
+        return twin
     return deepcopy(value)
 
 
@@ -103,7 +103,7 @@ def shared(function: Callable[..., T], *arguments: Any) -> T:
     return private_copy(value)
 
 
-def _key(value: Any, inputs: list[Any]) -> Hashable:
+def _key(value: Any, inputs: list[Any]) -> Any:
     """Equal only for values that no function could tell apart. Raises TypeError if there is no telling."""
     if value is None or isinstance(value, str | int | float | np.generic):
         return type(value), value

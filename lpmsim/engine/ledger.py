@@ -78,6 +78,10 @@ class Ledger:
     def ever_worked(self, variants: np.ndarray) -> bool:
         return bool(((self._status >= 0) & (self._status != FAILED)).any(axis=(0, 1))[variants].any())
 
+    def cells_begun(self) -> np.ndarray:
+        """Replicates x grid points: True where there is any row."""
+        return np.asarray((self._status != MISSING).any(axis=2))
+
     def outlook(self) -> tuple[int, int]:
         """The rows left to compute in the current round, and those in the folder after it."""
         due = self._status[self._due()]

@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -12,13 +12,13 @@ from lpmsim.analysis.run import Run, load
 from lpmsim.core.errors import InputError, unknown
 from lpmsim.engine.dispatch import check_before_start, compute
 from lpmsim.engine.extension import Extension
-from lpmsim.engine.history import History, Record, records
+from lpmsim.engine.history import History, Record, archived_sources, archived_study, records
 from lpmsim.engine.ledger import Ledger, Recorder, Refuted
 from lpmsim.engine.manifest import FORMAT, Shards
 from lpmsim.engine.plan import Plan, make_plan
 from lpmsim.engine.shards import merge_folders, missing_shards, parse_shard, take_share
 from lpmsim.engine.store import Part, Piece, Store, open_run, stored_run, writing
-from lpmsim.engine.study import StudySource, as_table, label_of, run_folder
+from lpmsim.engine.study import StudySource, as_table, label_of, parse_study, run_folder
 from lpmsim.machine import environment
 
 
@@ -79,6 +79,7 @@ class Sweep:
     redo: Collection[str] = ()
     retry_failed: bool = False
     shards: Shards | None = None
+    copied: Path | None = None  # the run folder that it reruns, if that is another
 
     @classmethod
     def of(
@@ -99,8 +100,9 @@ class Sweep:
         elif share and out is None:
             out = Path("runs", f"{plan.study.name}-shards", f"{share[0]}-of-{share[1]}")
         folder = Path(out or source or Path("runs", plan.study.name)).expanduser()
-        _check_dropped(drop, plan, folder)
-        return cls(plan, folder, redo, retry_failed, share and take_share(plan, *share))
+        _check_dropped(drop, plan, source or folder)
+        copied = source if source and source.resolve() != folder.resolve() and not share else None
+        return cls(plan, folder, redo, retry_failed, share and take_share(plan, *share), copied)
 
     def extension(self) -> Extension:
         stored, parts = stored_run(self.folder)
@@ -114,6 +116,15 @@ class Sweep:
 
     def run(self, workers: int | None, ray: str | None) -> int:
         """Returns how many of the plan's rows have failed."""
+        failed = self._run(workers, ray)
+        if self.copied and _row_count(self.folder) < _row_count(self.copied):
+            for plan in _earlier_plans(self.copied, self.plan.study.drop):
+                if _row_count(self.folder) < _row_count(self.copied):
+                    Sweep(plan, self.folder)._run(workers, ray)
+            self._run(workers, ray)  # the latest study has the last word on the folder's axes and names
+        return failed
+
+    def _run(self, workers: int | None, ray: str | None) -> int:
         plan = self.plan
         mode = check_before_start(plan, self.folder, workers, ray)
         with writing(self.folder) as store, redirect_stdout(sys.stderr):  # Ray prints to standard output
@@ -186,6 +197,28 @@ _ARCHIVE = {"study", "sources"}  # the fields of a record that a folder is rerun
 
 def _pieces(parts: list[Part], columns: list[str]) -> Iterator[Piece]:
     return (Piece(part.read(columns), part.entry.lacks if part.entry else []) for part in parts)
+
+
+def _row_count(folder: Path) -> int:
+    return sum(part.count() for part in open_run(folder)[1])
+
+
+def _earlier_plans(folder: Path, dropped: list[str]) -> Iterator[Plan]:
+    """A folder's earlier studies, each cut down to the estimators and cells that it still has rows of."""
+    stored, parts = open_run(folder)
+    for record in records(folder)[1:]:
+        study, sources = parse_study(archived_study(record, stored)), archived_sources(folder, record)
+        study = study.model_copy(update={"seeds": study.max_seeds, "drop": dropped})
+        entries = []
+        for entry in study.estimators:
+            with suppress(InputError):  # it has been redone or dropped since
+                alone = Plan(study.model_copy(update={"estimators": [entry]}), sources)
+                if Extension(folder, stored, parts, alone).manifest.variants.keys() == stored.variants.keys():
+                    entries.append(entry)
+        if entries:
+            plan = Plan(study.model_copy(update={"estimators": entries}), sources)
+            plan.share = Ledger(plan, Extension(folder, stored, parts, plan).pieces()).cells_begun()
+            yield plan
 
 
 def _share_of(shards: Shards | None) -> str:
