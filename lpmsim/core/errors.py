@@ -7,11 +7,20 @@ from pathlib import Path
 
 
 class InputError(ValueError):
-    """Bad input. The command line prints the message alone and exits with status 2."""
+    """Bad input. The command line prints the message alone and exits with status 2.
+
+    >>> lpmsim.sample_lpm(h_g=-1)
+    Traceback (most recent call last):
+    lpmsim.core.errors.InputError: lpm.h_g = -1: should be greater than 0
+    """
 
 
 class NotApplicable(InputError):
-    """The method does not apply to these data. A sweep stores a `skipped` row with the message."""
+    """The method does not apply to these data. A sweep stores a `skipped` row with the message.
+
+    >>> def fussy(graph, labels, rng):
+    ...     raise NotApplicable("the graph is disconnected")
+    """
 
 
 def unknown(kind: str, name: object, choices: Iterable[str]) -> InputError:

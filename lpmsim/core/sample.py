@@ -123,7 +123,8 @@ class Trial:
         The key "extras" may hold further figures by name.
     context: further arguments, such as `covariates`, for estimators that ask for them by name after `rng`.
     oracle_context: what declared oracles get besides, or instead. They may also ask for `truth`, the sample.
-    scored: answer -> (truth, estimate), which a study's own `metrics` are given.
+    scored: answer -> (truth, estimate), which a study's own `metrics` are given. By default they get the
+        sample and the answer.
     verify: (call, declarations) -> what is untrue in a plug-in's declarations, or None. `call(*data)` runs
         it on other data with the same random numbers. A sweep does this on a few cells, before the rest.
     columns: values for each node, by name, for `lpmsim replay --export`.

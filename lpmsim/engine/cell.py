@@ -92,11 +92,7 @@ class Cell:
         return Score(metrics, extras, seconds)
 
     def _own_metrics(self, answer: Any) -> dict[str, Any]:
-        if self.trial.scored is None:
-            raise InputError(
-                "a study's `metrics` need the task's Trial(scored=lambda answer: (truth, estimate))"
-            )
-        pair, values = tuple(self.trial.scored(answer)), {}
+        pair, values = tuple(self.trial.scored(answer)) if self.trial.scored else (self.sample, answer), {}
         for metric in self._plan.own_metrics:
             self._streams.seed_global_generators(f"metric {metric.declared.name}")
             try:

@@ -71,7 +71,12 @@ class Shards(BaseModel):
 
 
 class Manifest(BaseModel):
-    """What a run folder holds. `variants[label].options` has an estimator's options."""
+    """What a run folder holds: its `models`, `task`, `metrics` and, by label, its estimators' `variants`.
+
+    >>> study = {"seeds": 1, "estimators": [{"name": "laplacian", "penalty": [1, 2]}], "model": "lpm"}
+    >>> lpmsim.run_sweep(study, "runs/small", workers=1).manifest.variants["laplacian[penalty=2]"].options
+    {'penalty': 2.0}
+    """
 
     format: int = FORMAT
     name: str

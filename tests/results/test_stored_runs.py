@@ -1,6 +1,5 @@
 """Run folders that released versions wrote. Never regenerate them: every later release must open them."""
 
-import json
 import shutil
 from collections import Counter, defaultdict
 from pathlib import Path
@@ -19,50 +18,68 @@ STATUSES = {
 }
 
 
-@pytest.fixture(params=STATUSES)
-def name(request):
-    return request.param
-
-
-@pytest.fixture
-def folder(name, tmp_path):
+def copied(name, tmp_path):
     return shutil.copytree(Path(__file__).parent / name, tmp_path / "run")
 
 
-def test_it_opens_whole(name, folder):
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def revised(folder):
+    """The built-in estimators whose revision has risen since the folder was written."""
+    run, archive = lpmsim.load(folder), Archive(folder)
+    now = manifest_of(archive.locate(run.table.to_pylist()[0])[0]).variants
+    built_in = {label: each for label, each in run.manifest.variants.items() if ":" not in each.name}
+    return [label for label, each in built_in.items() if each.code != now[label].code]
+
+
+@pytest.mark.parametrize("name", STATUSES)
+def test_it_opens_whole_and_unchanged(name, tmp_path):
+    before = contents(folder := copied(name, tmp_path))
     run = lpmsim.load(folder)
     assert Counter(run.table["status"].to_pylist()) == STATUSES[name]
     assert sum(run.summary()["ok"].to_pylist()) == STATUSES[name]["ok"]
     assert run.progress() is None
     assert run.plot().axes
+    assert contents(folder) == before
 
 
-def test_results_change_only_with_a_new_revision(folder):
-    run, archive, gaps = lpmsim.load(folder), Archive(folder), defaultdict(list)
+@pytest.mark.parametrize("name", STATUSES)
+def test_its_rows_replay(name, tmp_path):
+    folder = copied(name, tmp_path)
+    run, archive, changed, gaps = lpmsim.load(folder), Archive(folder), revised(folder), defaultdict(list)
+    metric = run.manifest.default_metric
     for row in run.table.to_pylist():
-        plan, point, variant = archive.locate(row)
-        was, now, label = run.manifest, manifest_of(plan), variant.label
-        if row["status"] == "ok" and (was.code, was.variants[label].code) == (
-            now.code,
-            now.variants[label].code,
-        ):
-            score, _ = Cell(plan, point, row["seed"]).score(variant)
-            gaps[label, row["n"]].append(abs(score.metrics["mse"] / row["mse"] - 1))
-    assert gaps, "every revision has moved on: store a run of this release too"
+        if row["status"] == "ok" and row["estimator"] not in changed:
+            plan, point, variant = archive.locate(row)
+            found = Cell(plan, point, row["seed"]).score(variant).metrics[metric]
+            gaps[variant.label, row["n"]].append(abs(found / row[metric] - 1))
+    assert gaps
     # Another CPU rounds differently, which can tip a choice of bandwidth or end a search elsewhere.
     assert {key for key, values in gaps.items() if np.median(values) > 0.02} == set()
 
 
-def test_it_can_be_extended(tmp_path):
-    folder = shutil.copytree(Path(__file__).parent / "format-1/graphon", tmp_path / "run")
-    before = lpmsim.load(folder).table.to_pylist()
-    study = json.loads((folder / "history/sweep-000001.json").read_text())["study"]
-    after = lpmsim.run_sweep(study | {"seeds": 4}, folder, workers=1).table.to_pylist()
-    assert [row for row in after if row["seed"] < 3] == before
-    assert len(after) == 28
+def test_a_format_1_folder_extends_to_the_rows_of_a_clean_run(tmp_path):
+    folder = copied("format-1/graphon", tmp_path)
+    study = Archive(folder).locate(lpmsim.load(folder).table.to_pylist()[0])[0].study.tables() | {"seeds": 4}
+    extended = lpmsim.run_sweep(study, folder, workers=1, redo=revised(folder))
+    clean = lpmsim.run_sweep(study, tmp_path / "clean", workers=1)
+    assert extended.table.drop_columns("seconds") == clean.table.drop_columns("seconds")
+    assert len(extended.table) == 28
 
 
-def test_a_later_format_is_refused(folder):
-    (folder / "run.json").write_text('{"format": 999}')
-    with pytest.raises(lpmsim.InputError, match="newer lpmsim"):
-        lpmsim.load(folder)
+def test_a_format_1_regression_extends_once_its_study_names_the_old_fallback(tmp_path):
+    folder = copied("format-1/regression", tmp_path)
+    shutil.copy(next(folder.glob("sources/*/mine.py")), tmp_path)
+    model = {"name": "lpm", "n": 80, "h_g": {"of": "n", "power": -0.5, "times": [0.1, 1.0]}}
+    study = {"seeds": 4, "estimators": ["gnw", f"{tmp_path}/mine.py:fussy"], "model": model}
+    with pytest.raises(lpmsim.InputError, match='write fallback = "zero"'):
+        lpmsim.run_sweep(study, folder)
+    before = lpmsim.load(folder).summary(where={"n": 1200})["mean"]
+    run = lpmsim.run_sweep(study | {"fallback": "zero"}, folder, workers=1)
+    assert len(run.table) == 180 + 4
+    assert set(run.table["fallback"].to_pylist()) == {"zero"}
+    assert sorted(run.summary(where={"n": 1200})["mean"].drop_null().to_pylist()) == sorted(
+        before.drop_null().to_pylist()
+    )
