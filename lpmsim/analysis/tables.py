@@ -13,7 +13,7 @@ from rich.cells import cell_len
 
 from lpmsim.analysis.axes import FIGURES, Axis
 from lpmsim.core.errors import printable, unknown
-from lpmsim.files.writing import inert
+from lpmsim.core.text import spreadsheet_safe
 
 # Brackets and stars are braced because they would extend a preceding \\; the others would form ligatures.
 _SYMBOLS = {
@@ -119,11 +119,13 @@ def select_columns(table: pa.Table, names: Sequence[str]) -> pa.Table:
 def _csv(table: pa.Table) -> str:
     def cells(column: pa.ChunkedArray) -> list[object]:
         # A null and an empty text are the same cell.
-        return (inert(column.fill_null("")) if pa.types.is_string(column.type) else column).to_pylist()
+        return (
+            spreadsheet_safe(column.fill_null("")) if pa.types.is_string(column.type) else column
+        ).to_pylist()
 
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(inert(pa.array(table.column_names)).to_pylist())
+    writer.writerow(spreadsheet_safe(pa.array(table.column_names)).to_pylist())
     for start in range(0, len(table), 2**16):
         writer.writerows(zip(*map(cells, table.slice(start, 2**16).columns), strict=True))
     return text.getvalue().removesuffix("\n")

@@ -1,11 +1,14 @@
-"""The look that all figures share, and saving one without replacing a user's file."""
+"""The look that all figures share, and saving one without replacing a user's file.
+
+A saved file names lpmsim as its creator, with a checksum of the file. So one that lpmsim did not write, or
+that someone has edited since, is known and never replaced.
+"""
 
 import hashlib
 import io
 import os
 import re
 import uuid
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,9 +20,9 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 from matplotlib.ticker import Formatter, LogLocator, MaxNLocator, NullFormatter
+from PIL.PngImagePlugin import putchunk
 
 from lpmsim.core.errors import InputError, printable
-from lpmsim.engine.manifest import MANIFEST_FILE
 
 # Okabe and Ito's palette, with a purple for its pale yellow. Marks and dashes repeat what colour says.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#332288", "#777777")
@@ -48,6 +51,18 @@ _SETTINGS: dict[Any, Any] = {
     "ps.fonttype": 42,
     "svg.hashsalt": "lpmsim",  # the same figure gives the same file
 }
+_SMALL_TYPE: dict[Any, Any] = {
+    **dict.fromkeys(("font.size", "axes.titlesize", "legend.fontsize"), 8),
+    **dict.fromkeys(("xtick.labelsize", "ytick.labelsize"), 7),
+    "lines.linewidth": 1.1,
+    "lines.markersize": 3.3,
+    "axes.titlepad": 3,
+    "axes.labelpad": 2,
+}
+NARROW = 5.0  # inches, below which a figure is set in smaller type
+
+CREATOR = "lpmsim " + "0" * 16  # saving fills in the checksum
+_UNDATED: dict[str, dict[str, Any]] = {"png": {}, "pdf": {"CreationDate": None}, "svg": {"Date": None}}
 
 
 class StyledFigure(Figure):
@@ -66,7 +81,7 @@ class StyledFigure(Figure):
 @contextmanager
 def new_figure(width: float, height: float) -> Iterator[Figure]:
     """A figure of this many inches. Draw inside the block; matplotlib's settings are restored after it."""
-    with matplotlib.rc_context(_SETTINGS):
+    with matplotlib.rc_context(_SETTINGS | (_SMALL_TYPE if width < NARROW else {})):
         yield StyledFigure(figsize=(width, height), layout="constrained")
 
 
@@ -98,38 +113,31 @@ def label_log_axis(axis: Axis) -> None:
     axis.set_minor_formatter(NullFormatter())
 
 
-# Saving a figure without destroying anything else.
-# Each file names lpmsim as its creator, with a checksum of the file. So one that lpmsim did not write,
-# or that someone has edited since, is known and never replaced.
-
-_BLANK = "lpmsim " + "0" * 16
-_UNDATED: dict[str, dict[str, Any]] = {"png": {}, "pdf": {"CreationDate": None}, "svg": {"Date": None}}
-
-
 def save_figure(figure: Figure, path: str | os.PathLike[str]) -> None:
     """The suffix chooses PNG, PDF or SVG. Missing folders are made."""
-    target = Path(path).expanduser()
-    kind = target.suffix.lower().removeprefix(".")
+    kind = Path(path).suffix.lower().removeprefix(".")
     if kind not in _UNDATED:
         raise InputError(f"{path}: a figure's name should end in .png, .pdf or .svg")
-    target = target.resolve()
-    if any(
-        folder.name == "results" and (folder.parent / MANIFEST_FILE).exists() for folder in target.parents
-    ):
-        raise InputError(f"{path}: a run's results/ holds Parquet parts alone. Choose another folder")
-
     image = io.BytesIO()
-    figure.savefig(image, format=kind, metadata={"Creator": _BLANK, **_UNDATED[kind]})
-    content = image.getvalue()
+    dpi = 300 if figure.get_figwidth() < NARROW else 150
+    figure.savefig(image, format=kind, dpi=dpi, metadata={"Creator": CREATOR, **_UNDATED[kind]})
+    save_signed(image.getvalue(), path, "figure")
+
+
+def save_signed(content: bytes, path: str | os.PathLike[str], what: str) -> None:
+    """Write a figure or a report, which holds CREATOR, unless that would replace a user's file."""
+    target = Path(path).expanduser().resolve()
+    if any(folder.name == "results" and (folder.parent / "run.json").exists() for folder in target.parents):
+        raise InputError(f"{path}: a run's results/ holds Parquet parts alone. Choose another folder")
     partial = target.with_name(f".{uuid.uuid4().hex}.partial")
     try:
-        if target.exists() and not (target.is_file() and _is_ours(target.read_bytes(), kind)):
+        if target.exists() and not (target.is_file() and _is_unedited(target.read_bytes())):
             raise InputError(
-                f"{path} exists, and is not an unedited lpmsim figure: delete it or choose another name"
+                f"{path} exists, and is not an unedited lpmsim {what}: delete it or choose another name"
             )
         target.parent.mkdir(parents=True, exist_ok=True)
         try:
-            partial.write_bytes(_restamped(content, kind, _BLANK, _checksum(content)))
+            partial.write_bytes(_with_creator(content, CREATOR, _signature(content)))
             partial.replace(target)
         finally:
             partial.unlink(missing_ok=True)
@@ -137,22 +145,24 @@ def save_figure(figure: Figure, path: str | os.PathLike[str]) -> None:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
 
 
-def _checksum(content: bytes) -> str:
+def _signature(content: bytes) -> str:
     return f"lpmsim {hashlib.sha256(content).hexdigest()[:16]}"
 
 
-def _is_ours(content: bytes, kind: str) -> bool:
+def _is_unedited(content: bytes) -> bool:
     if not content:  # a placeholder, such as mktemp makes
         return True
     found = re.search(rb"lpmsim [0-9a-f]{16}", content)
-    return found is not None and found[0].decode() == _checksum(
-        _restamped(content, kind, found[0].decode(), _BLANK)
-    )
+    signature = found[0].decode() if found else CREATOR
+    return signature == _signature(_with_creator(content, signature, CREATOR))
 
 
-def _restamped(content: bytes, kind: str, old: str, new: str) -> bytes:
-    def stored(creator: str) -> bytes:
-        chunk = b"tEXtCreator\0" + creator.encode()
-        return chunk + zlib.crc32(chunk).to_bytes(4) if kind == "png" else creator.encode()
-
+def _with_creator(content: bytes, old: str, new: str) -> bytes:
+    stored = _png_chunk if content.startswith(b"\x89PNG") else str.encode
     return content.replace(stored(old), stored(new), 1)
+
+
+def _png_chunk(creator: str) -> bytes:
+    chunk = io.BytesIO()
+    putchunk(chunk, b"tEXt", b"Creator\0" + creator.encode())
+    return chunk.getvalue()
