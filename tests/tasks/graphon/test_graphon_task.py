@@ -12,12 +12,12 @@ from lpmsim.models.matrices import design_1d, design_2d
 from lpmsim.models.sbm import sbm
 from lpmsim.plugins.component import run_estimator
 from lpmsim.tasks.graphon.fit import GraphonFit, Posterior
-from lpmsim.tasks.graphon.task import GRAPHON, misclassified, squared_error
+from lpmsim.tasks.graphon.task import graphon, misclassified, squared_error
 
 
 def metrics(sample, estimator, **options):
-    trial = GRAPHON.pose(sample, "holdout", 0.2, default_rng(0))
-    return trial.score(run_estimator("graphon", estimator, trial.data, options, 0, trial.setting)).metrics
+    trial = graphon(sample, default_rng(0))
+    return trial.score(run_estimator("graphon", estimator, trial.data, options, 0, trial.context))
 
 
 @settings(derandomize=True, deadline=None, max_examples=40)
