@@ -2,9 +2,11 @@
 
 import signal
 import sys
-from typing import Annotated
+from collections.abc import Callable
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from lpmsim.cli.predict import predict
 from lpmsim.cli.results import plot, summary
@@ -13,17 +15,28 @@ from lpmsim.cli.studies import catalogue, check, merge, replay, reproduce, sweep
 from lpmsim.core.errors import InputError
 from lpmsim.version import __version__
 
+
+class _Command(TyperCommand):
+    """Click would let the last of a repeated option win, in silence."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        given = self.make_parser(ctx).parse_args(list(args))[2]
+        for option in given:
+            if given.count(option) > 1 and not option.multiple:
+                raise InputError(f"{option.opts[0]} is given twice: keep one")
+        return super().parse_args(ctx, args)
+
+
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-app.command()(sweep)
-app.command()(merge)
-app.command()(summary)
-app.command()(plot)
-app.command()(replay)
-app.command()(reproduce)
-app.command()(predict)
-app.command()(graphon)
-app.command()(check)
-app.command("list")(catalogue)
+_PANELS: dict[str, list[Callable[..., None]]] = {
+    "Studies": [sweep, merge, replay, check, reproduce],
+    "Results": [summary, plot],
+    "Your own graph": [predict, graphon],
+}
+for _panel, _commands in _PANELS.items():
+    for _command in _commands:
+        app.command(cls=_Command, rich_help_panel=_panel)(_command)
+app.command("list", cls=_Command, rich_help_panel="Studies")(catalogue)
 
 
 def _print_version(asked: bool) -> None:
@@ -38,7 +51,7 @@ def _describe(
         bool, typer.Option("--version", callback=_print_version, help="Show the version.")
     ] = False,
 ) -> None:
-    """Monte-Carlo studies of node regression and graphon estimation on random graphs."""
+    """Monte-Carlo studies on random graphs, and the same methods for your own graphs."""
 
 
 def main() -> None:

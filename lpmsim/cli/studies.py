@@ -38,11 +38,13 @@ def sweep(
     ] = False,
     redo: Annotated[
         list[str] | None,
-        typer.Option(metavar="LABEL", help="Set this estimator's rows aside, and run it again."),
+        typer.Option(
+            metavar="LABEL", help="Set an estimator's or model's rows aside, and compute them again."
+        ),
     ] = None,
     retry_failed: Annotated[bool, typer.Option("--retry-failed", help="Run failed rows again.")] = False,
     drop: Annotated[
-        list[str] | None, typer.Option(metavar="LABEL", help="Take this estimator out of the run.")
+        list[str] | None, typer.Option(metavar="LABEL", help="Take an estimator or a model out of the run.")
     ] = None,
     shard: Annotated[
         str | None, typer.Option(metavar="K/N", help="Compute only the K-th of N shares, for `lpmsim merge`.")

@@ -79,6 +79,7 @@ class ModelTraits:
     settle: Callable[..., Values] | None = None
     size: Callable[..., Size] | None = None
     quantities: Mapping[str, Callable[..., float]] = field(default_factory=dict)
+    ignored: Callable[..., Mapping[str, str]] | None = None
     paired: tuple[str, ...] = ()
     same_graph: tuple[str, ...] = ()
     revision: int = 1
@@ -145,6 +146,7 @@ def model(
     settle: Callable[..., Values] | None = ...,
     size: Callable[..., Size] | None = ...,
     quantities: Mapping[str, Callable[..., float]] | None = ...,
+    ignored: Callable[..., Mapping[str, str]] | None = ...,
     paired: Sequence[str] = ...,
     same_graph: Sequence[str] = ...,
     revision: int = ...,
@@ -157,6 +159,7 @@ def model(
     settle: Callable[..., Values] | None = None,
     size: Callable[..., Size] | None = None,
     quantities: Mapping[str, Callable[..., float]] | None = None,
+    ignored: Callable[..., Mapping[str, str]] | None = None,
     paired: Sequence[str] = (),
     same_graph: Sequence[str] = (),
     revision: int = 1,
@@ -165,12 +168,14 @@ def model(
 
     A model returns a Sample or, for a task of your own, any object. After `rng` it may ask by name for
     `design_rng`, which is the same in every replicate, and for `task`, the task's name. So may
-    `settle` and `size`, for `task`.
+    `settle`, `size` and `ignored`, for `task`.
 
     tasks: the built-in tasks that it can serve, the default first. Without them it may serve any.
     settle: parameters -> the values really used. It raises InputError if they conflict.
     size: those values -> Size.
     quantities: name -> `function(rng, parameters)`, figures that a parameter may follow.
+    ignored: parameters -> {name: reason} for those that have no effect there. A study may not set one
+        that has no effect at any of its grid points.
     paired: parameters that belong together, so that at most one of them can be a grid axis.
     same_graph: parameters that leave the graph as it is. Cells that differ only in them run together.
     revision: for built-in models, raised when samples change.
@@ -179,7 +184,9 @@ def model(
     ... def normal(rng, *, n: int = 100):
     ...     return rng.normal(size=n)
     """
-    traits = ModelTraits(tuple(tasks), settle, size, quantities or {}, (*paired,), (*same_graph,), revision)
+    traits = ModelTraits(
+        tuple(tasks), settle, size, quantities or {}, ignored, (*paired,), (*same_graph,), revision
+    )
     return _declaring(traits, function)
 
 

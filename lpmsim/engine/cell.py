@@ -183,6 +183,7 @@ def draw_sample(
         raise InputError(f"model.{found.grid.axes[0]} has several values, and one sample needs one")
     task = task or (found.traits.tasks or [*registry.TASKS])[0]
     [values] = found.settings(task)
+    found.refuse_ignored([values], task, followed=())
     found.size(values, task)  # refuses a sample past the model's limits
     state = random.getstate(), np.random.get_state()  # noqa: NPY002
     try:

@@ -27,9 +27,7 @@ def manifest_of(plan: Plan) -> Manifest:
     models = {
         model.label: StoredModel(
             name=model.component.name,
-            code=model.component.code(
-                model.traits.revision, [point.parameters for point in plan.points if point.model == number]
-            ),
+            code=model.component.code(model.traits.revision, plan.settings_of(number)),
             parameters=list(model.grid.options),
             axes=model.grid.axes,
             follows=model.grid.follows,
@@ -85,7 +83,10 @@ def _defaults(grid: Grid) -> dict[str, Any]:
 
 
 class Extension:
-    """A plan joined to a stored run. It raises InputError if their rows could not be compared."""
+    """A plan joined to a stored run. It raises InputError if their rows could not be compared.
+
+    Rows that all failed are worth nothing, so they give way to a change that would otherwise be refused.
+    """
 
     def __init__(
         self,
@@ -98,22 +99,46 @@ class Extension:
     ) -> None:
         self._plan, self._parts = plan, parts
         self.manifest = new = manifest_of(plan)
-        if stored is None or not parts:  # a folder with no rows is free for any study
-            stored = new.model_copy(update={"parts_begun": stored.parts_begun if stored else 0})
-        self._stored = stored = _with_fingerprints(stored, folder) if stored.format == 1 else stored
-        if stored.seed != new.seed:
-            raise InputError(f"seed has changed from {stored.seed} to {new.seed}, {_NEW_FOLDER}")
-        new.task = self._joined_task()
-        new.models = self._joined_models()
-        self._join_columns()
-        self._join_variants(redo)
+        self._stored = stored = _with_fingerprints(stored or new, folder)
+        if not parts:  # a folder with no rows is free for any study
+            self._stored = new.model_copy(deep=True)
+        redone = _Names(redo, [stored, new], "estimator or model to redo")
+        self._cleared = False
+        try:
+            self._join(redone)
+        except InputError:
+            if self._worked("estimator"):
+                raise
+            self.manifest = new = manifest_of(plan)
+            self._stored, self._cleared = new.model_copy(deep=True), True
+            self._join(redone)
         self._retry = retry_failed and not stored.retrying  # otherwise it goes on where it was interrupted
         new.retrying = retry_failed or stored.retrying
         new.parts, new.parts_begun, new.shards = stored.parts, stored.parts_begun, stored.shards
 
-    def _joined_task(self) -> StoredTask:
+    def _join(self, redo: "_Names") -> None:
+        was, new = self._stored, self.manifest
+        if was.seed != new.seed:
+            raise InputError(f"seed has changed from {was.seed} to {new.seed}, {_NEW_FOLDER}")
+        dropped = _Names(self._plan.study.drop, [was])
+        self._join_task()
+        self._join_models(redo.models, dropped.models)
+        self._join_columns()
+        self._join_variants(redo.variants, dropped.variants)
+
+    def _worked(self, column: str) -> set[str]:
+        """The labels of the estimators, or of the models, that have a row which did not fail."""
+        if column == MODEL and MODEL not in self._stored.parameters:
+            return set(self._stored.models if self._worked("estimator") else ())
+        tables = (
+            part.read([column, "status"]).filter(pc.field("status") != "failed") for part in self._parts
+        )
+        return {label for table in tables for label in pc.unique(table[column]).to_pylist()}
+
+    def _join_task(self) -> None:
         was, now = self._stored.task, self.manifest.task
-        _check_same("task", was, now)
+        if change := _change("task", was, now):
+            raise InputError(f"{change}, {_NEW_FOLDER}")
         added = {
             key: value for key, value in _defaults(self._plan.task_grid).items() if key not in was.options
         }
@@ -127,20 +152,27 @@ class Extension:
                     f"{key} has changed from {before[key]!r} to {value!r}. To extend this folder, {keep} "
                     "in the study, or list both values. Or use another --out"
                 )
-        fixed = {key: value for key, value in now.fixed.items() if key in before}
-        options = list(dict.fromkeys([*was.options, *now.options]))
-        return now.model_copy(update={"code": was.code | now.code, "fixed": fixed, "options": options})
+        now.fixed = {key: value for key, value in now.fixed.items() if key in before}
+        now.code, now.options = was.code | now.code, list(dict.fromkeys([*was.options, *now.options]))
 
-    def _joined_models(self) -> dict[str, StoredModel]:
-        was, now = self._stored.models, dict(self.manifest.models)
-        if len(was) == len(now) == 1 and was.keys() != now.keys():
+    def _join_models(self, redone: list[str], dropped: list[str]) -> None:
+        was, now = self._stored.models, self.manifest.models
+        if len(was) == len(now) == 1 and was.keys() != now.keys() and not dropped:
             raise InputError(f"model has changed from {min(was)!r} to {min(now)!r}, {_NEW_FOLDER}")
+        self._removed_models = [label for label in was if label in [*redone, *dropped] and label not in now]
         for label in was.keys() & now.keys():
-            _check_same("model", was[label], now[label])
-            parameters = list(dict.fromkeys([*was[label].parameters, *now[label].parameters]))
-            code = was[label].code | now[label].code
-            now[label] = now[label].model_copy(update={"code": code, "parameters": parameters})
-        return now | {label: model for label, model in was.items() if label not in now}
+            change = _change("model", was[label], now[label])
+            if change and label not in redone and label in self._worked(MODEL):
+                raise InputError(f"{change}, {_NEW_FOLDER}, or --redo {shlex.quote(label)} for all its rows")
+            if change or (label in redone and label not in self._stored.redoing_models):
+                self._removed_models.append(label)
+            else:
+                now[label].code = was[label].code | now[label].code
+                now[label].parameters = list(dict.fromkeys([*was[label].parameters, *now[label].parameters]))
+        self.manifest.redoing_models = [
+            label for label in now if label in redone + self._stored.redoing_models
+        ]
+        now |= {label: each for label, each in was.items() if label not in [*now, *self._removed_models]}
 
     def _join_columns(self) -> None:
         was, new = self._stored, self.manifest
@@ -163,44 +195,44 @@ class Extension:
         if clash := new.parameters.keys() & new.metrics.keys():
             raise InputError(f"the column {min(clash)} was a metric or a parameter, and is now the other")
 
-    def _join_variants(self, redo: Collection[str]) -> None:
+    def _join_variants(self, redone: list[str], dropped: list[str]) -> None:
         was, now = self._stored.variants, self.manifest.variants
-        variants = {variant.label: variant for variant in self._plan.variants}
+        defaults = {variant.label: _defaults(variant.grid) for variant in self._plan.variants}
 
         def change(old: str, label: str) -> str | None:
-            return _variant_change(was[old], now[label], _defaults(variants[label].grid))
+            return _variant_change(was[old], now[label], defaults[label])
 
-        redone = _labels(redo, was | now, "estimator to redo")
-        dropped = [label for label, each in was.items() if {label, each.family} & {*self._plan.study.drop}]
-        resumed = [label for label in self._stored.redoing if label in now and label in was]
-        resumed = [label for label in resumed if not change(label, label)]
+        unchanged = [label for label in now if label in was and not change(label, label)]
+        resumed = [label for label in unchanged if label in self._stored.redoing]
         self._removed = [label for label in was if label in [*redone, *dropped] and label not in resumed]
-        same = {
-            label for label in now if label in was and label not in self._removed and not change(label, label)
-        }
-        spare = [label for label in was if label not in same and label not in self._removed]
+        spare = [label for label in was if label not in unchanged and label not in self._removed]
         self._renamed: dict[str, str] = {}
         for label in now:
-            if label in same or label in redone:
+            if label in unchanged or label in redone:
                 continue
             if old := next((old for old in spare if not change(old, label)), None):
                 self._renamed[old] = label
                 spare.remove(old)
-        for label in spare:
-            if label in now:
-                raise InputError(
-                    f"{label}: {change(label, label)} since its rows were stored. Add --redo "
-                    f"{shlex.quote(now[label].family)} to compute them again, or give this version another "
-                    "label, or use another --out"
-                )
-        self.manifest.variants = now | {label: was[label] for label in spare}
+        edited = [label for label in spare if label in now]
+        worked = self._worked("estimator") if edited else set()
+        if refused := [label for label in edited if label in worked]:
+            families = dict.fromkeys(shlex.quote(now[label].family) for label in refused)
+            raise InputError(
+                f"{refused[0]}: {change(refused[0], refused[0])} since its rows were stored. Add --redo "
+                f"{' --redo '.join(families)} to compute them again, or give this version another label, "
+                "or use another --out"
+            )
+        self._removed += edited
         self.manifest.redoing = [label for label in now if label in [*redone, *self._stored.redoing]]
+        now |= {label: was[label] for label in spare if label not in edited}
 
     @property
     def changes_rows(self) -> bool:
         if self._stored.format != self.manifest.format or self._stored.row_schema != self.manifest.row_schema:
             return True
-        if self._added_parameters() or self._removed or self._renamed or self._changed_metrics:
+        if self._cleared or self._removed or self._removed_models or self._renamed:
+            return True
+        if self._changed_metrics or self._added_parameters():
             return True
         statuses = (part.read(["status"])["status"] for part in self._parts)
         return self._retry and any(pc.any(pc.equal(status, "failed")).as_py() for status in statuses)
@@ -220,20 +252,20 @@ class Extension:
         """The stored parts as they are to be, under the joined manifest."""
         for part in self._parts:
             stored = part.read()
-            rows = self._widened(stored)
-            unwanted = pc.is_in(rows["estimator"], pa.array(self._removed, pa.string()))
-            old, new = (
-                pa.array(list(labels), pa.string()) for labels in (self._renamed, self._renamed.values())
-            )
-            labels = pc.coalesce(new.take(pc.index_in(rows["estimator"], old)), rows["estimator"])
-            rows = rows.set_column(rows.column_names.index("estimator"), "estimator", labels)
+            if self._cleared:
+                yield Piece(self.manifest.row_schema.empty_table(), [], stored)
+                continue
+            unwanted = _among(stored["estimator"], self._removed)
+            if MODEL in self._stored.parameters:
+                unwanted |= _among(stored[MODEL], self._removed_models)
+            else:
+                unwanted |= bool(self._removed_models)
+            rows = self._relabelled(self._widened(stored.filter(~unwanted)))
             if self._retry:
-                unwanted = pc.or_(unwanted, self._failed_in_plan(rows))
-            lacks = sorted(
-                {*(part.entry.lacks if part.entry else []), *self._new_metrics, *self._changed_metrics}
-            )
-            removed = stored if self._changed_metrics else stored.filter(unwanted)
-            yield Piece(rows.filter(pc.invert(unwanted)), lacks, removed)
+                failed = self._failed_in_plan(rows)
+                rows, unwanted[~unwanted] = rows.filter(~failed), failed
+            lacks = {*part.lacks, *self._new_metrics, *self._changed_metrics}
+            yield Piece(rows, sorted(lacks), stored if self._changed_metrics else stored.filter(unwanted))
 
     def _widened(self, rows: pa.Table) -> pa.Table:
         """Stored rows with today's columns."""
@@ -254,21 +286,35 @@ class Extension:
                 columns.append(rows[field.name])
         return pa.table(columns, schema=self.manifest.row_schema)
 
-    def _failed_in_plan(self, rows: pa.Table) -> pa.ChunkedArray:
+    def _relabelled(self, rows: pa.Table) -> pa.Table:
+        old, new = (pa.array(list(labels), pa.string()) for labels in (self._renamed, self._renamed.values()))
+        labels = pc.coalesce(new.take(pc.index_in(rows["estimator"], old)), rows["estimator"])
+        return rows.set_column(rows.column_names.index("estimator"), "estimator", labels)
+
+    def _failed_in_plan(self, rows: pa.Table) -> np.ndarray:
         plan = self._plan
-        labels = pa.array([variant.label for variant in plan.variants])
-        cell = pc.and_(
-            pc.is_in(rows["point"], pa.array(plan.point_ids)), pc.less(rows["seed"], plan.study.max_seeds)
-        )
-        return pc.and_(cell, pc.and_(pc.is_in(rows["estimator"], labels), pc.equal(rows["status"], "failed")))
+        cells = _among(rows["point"], plan.point_ids) & (rows["seed"].to_numpy() < plan.study.max_seeds)
+        ours = cells & _among(rows["estimator"], [variant.label for variant in plan.variants])
+        return ours & _among(rows["status"], ["failed"])
 
 
-def _labels(names: Collection[str], variants: Mapping[str, StoredVariant], kind: str) -> list[str]:
-    """The labels that `names` mean: "enw-spectral" covers "enw-spectral[q=0.5]"."""
-    families = {variant.family for variant in variants.values()}
-    if strange := set(names) - families - variants.keys():
-        raise unknown(kind, min(strange), sorted(families))
-    return [label for label, variant in variants.items() if label in names or variant.family in names]
+def _among(column: pa.ChunkedArray, values: list[Any]) -> np.ndarray:
+    return np.array(pc.is_in(column, pa.array(values, column.type)), bool)
+
+
+class _Names:
+    """The labels that some names mean. "enw-spectral" covers "enw-spectral[q=0.5]"."""
+
+    def __init__(self, names: Collection[str], manifests: list[Manifest], kind: str | None = None) -> None:
+        variants = {label: each for manifest in manifests for label, each in manifest.variants.items()}
+        models = [label for manifest in manifests for label in manifest.models]
+        estimators = {*variants, *(each.family for each in variants.values())}
+        if kind and (strange := set(names) - estimators - {*models}):
+            raise unknown(
+                kind, min(strange), dict.fromkeys([*(e.family for e in variants.values()), *models])
+            )
+        self.variants = [label for label, each in variants.items() if label in names or each.family in names]
+        self.models = [label for label in models if label in names and label not in estimators]
 
 
 def _function_name(name: str) -> str:
@@ -276,14 +322,13 @@ def _function_name(name: str) -> str:
     return name.rpartition(":")[2]
 
 
-def _check_same(kind: str, was: StoredModel | StoredTask, now: StoredModel | StoredTask) -> None:
+def _change(kind: str, was: StoredModel | StoredTask, now: StoredModel | StoredTask) -> str | None:
     if _function_name(was.name) != _function_name(now.name):
-        raise InputError(f"{kind} has changed from {was.name!r} to {now.name!r}, {_NEW_FOLDER}")
-    if change := _code_change(was.code | {now.name: was.code[was.name]}, now.code):
-        raise InputError(f"{change}, {_NEW_FOLDER}")
+        return f"{kind} has changed from {was.name!r} to {now.name!r}"
     if keys := _differing(was.follows, now.follows):
         before, after = (each.follows.get(keys[0], "nothing") for each in (was, now))
-        raise InputError(f"{kind}.{keys[0]} followed {before} and now follows {after}, {_NEW_FOLDER}")
+        return f"{kind}.{keys[0]} followed {before} and now follows {after}"
+    return _code_change(was.code | {now.name: was.code[was.name]}, now.code)
 
 
 def _variant_change(was: StoredVariant, now: StoredVariant, defaults: Mapping[str, Any]) -> str | None:
@@ -315,6 +360,8 @@ def _differing(first: Mapping[str, Any], second: Mapping[str, Any]) -> list[str]
 def _with_fingerprints(manifest: Manifest, folder: Path) -> Manifest:
     """Format 1 knew a plug-in by the hash of its whole file, which names the archived copy."""
     manifest = manifest.model_copy(deep=True)
+    if manifest.format > 1:
+        return manifest
     for code in [each.code for group in (manifest.models, manifest.variants) for each in group.values()]:
         for name, digest in code.items():
             location, _, function = name.rpartition(":")

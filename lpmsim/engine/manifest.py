@@ -93,12 +93,17 @@ class Manifest(BaseModel):
     names: dict[str, str | dict[str, str]] = {}  # the study's [names] table: text, or {"math": ...}
     parts: dict[str, StoredPart] = {}  # by file name
     parts_begun: int = 0  # so that no file name is used twice
-    redoing: list[str] = []  # labels whose --redo was interrupted
+    redoing: list[str] = []  # the estimators whose --redo was interrupted
+    redoing_models: list[str] = []
     retrying: bool = False  # the same for --retry-failed
     shards: Shards | None = None
 
     def __repr__(self) -> str:
         return f"Manifest({self.name!r}: {self.task.name}, with {', '.join(self.variants)})"
+
+    def at_rest(self) -> "Manifest":
+        """The same, with no --redo or --retry-failed under way."""
+        return self.model_copy(deep=True, update={"redoing": [], "redoing_models": [], "retrying": False})
 
     @property
     def default_metric(self) -> str:

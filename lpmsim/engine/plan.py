@@ -1,7 +1,7 @@
 """A study resolved into grid points, estimators and metrics, with every check that needs no simulation."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -23,7 +23,7 @@ from lpmsim.core.options import options_of
 from lpmsim.engine.grid import MAX_POINTS, Bases, Grid, column_type
 from lpmsim.engine.manifest import EXTRAS, FACTS, KEYS, MODEL, point_id, widest
 from lpmsim.engine.study import KEYS as STUDY_KEYS
-from lpmsim.engine.study import Precision, Study, StudySource, as_table, label_of, read_study
+from lpmsim.engine.study import Precision, Study, StudySource, as_table, label_of, read_study, run_folder
 from lpmsim.plugins.component import Component, asked_for, checked_arguments, find_estimator
 from lpmsim.plugins.sources import Sources, is_reference
 
@@ -61,6 +61,21 @@ class Model:
             for key in order:
                 values[key] = self.grid.follow(key, values, self.bases.value(self.grid.follows[key], values))
             yield self.grid.settled(values, settle)
+
+    def refuse_ignored(self, settings: list[dict[str, Any]], task: str, followed: Collection[str]) -> None:
+        """Refuse a parameter that is set, yet has no effect at any of these grid points."""
+        if self.traits.ignored is None:
+            return
+        own = options_of(self.component.function)
+        idle = {key for key, option in own.items() if any(each[key] != option.default for each in settings)}
+        idle -= {*followed, *self.grid.follows.values()}
+        for values in settings:
+            if not idle:
+                return
+            reasons = _for_task(self.traits.ignored, task)(self.component.arguments(values))
+            idle = (idle & reasons.keys()) - self.component.options_of_parts(values)
+        if idle:
+            raise InputError(f"model.{min(idle)} has no effect {reasons[min(idle)]}: leave it out")
 
     def size(self, parameters: Values, task: str) -> Size:
         if self.traits.size is None:
@@ -114,7 +129,7 @@ class Plan:
     def __init__(self, study: Study, sources: Sources, points: list[Point] | None = None) -> None:
         self.study = study
         self.sources = sources
-        self.models = [Model(entry, sources, study.seed, len(study.model) == 1) for entry in study.model]
+        self.models = [Model(entry, sources, study.seed, len(study.model) == 1) for entry in _models(study)]
         _check_distinct("models", [model.label for model in self.models])
         self.task = self._chosen_task()
         self.traits = task_traits(self.task.function)
@@ -220,6 +235,9 @@ class Plan:
                 except InputError as error:
                     raise type(error)(f"{component.name} {error}") from None
 
+    def settings_of(self, model: int) -> list[dict[str, Any]]:
+        return [point.parameters for point in self.points if point.model == model]
+
     def arguments(self, variant: Variant, point: Point) -> dict[str, Any]:
         """An estimator's keyword arguments at a grid point."""
         return variant.component.arguments(
@@ -231,7 +249,7 @@ class Plan:
         """The columns that make a grid point, with their Arrow types."""
         types = {MODEL: "string"} if len(self.models) > 1 else {}
         for number, model in enumerate(self.models):
-            settings = [point.parameters for point in self.points if point.model == number]
+            settings = self.settings_of(number)
             for key, option in model.grid.options.items():
                 kind = column_type(option, [values[key] for values in settings])
                 types[key] = widest(types.get(key, kind), kind)
@@ -306,7 +324,13 @@ class Plan:
 
 def make_plan(source: StudySource, overrides: Iterable[str] = (), drop: Iterable[str] = ()) -> Plan:
     study, sources = read_study(source, overrides)
-    return Plan(study.model_copy(update={"drop": list(dict.fromkeys([*study.drop, *drop]))}), sources)
+    plan = Plan(study.model_copy(update={"drop": list(dict.fromkeys([*study.drop, *drop]))}), sources)
+    if not run_folder(source):  # whatever a folder was made with, it must be able to go on
+        grids = [plan.task_grid, *(variant.grid for variant in plan.variants)]
+        followed = {base for grid in grids for base in grid.follows.values()}
+        for number, model in enumerate(plan.models):
+            model.refuse_ignored(plan.settings_of(number), plan.task.name, followed)
+    return plan
 
 
 def _check_distinct(kind: str, labels: list[str]) -> None:
@@ -315,6 +339,13 @@ def _check_distinct(kind: str, labels: list[str]) -> None:
         if label in seen:
             raise InputError(f'two {kind} are labelled {label!r}: give one a label = "..."')
         seen.add(label)
+
+
+def _models(study: Study) -> list[Any]:
+    dropped = set(study.drop) - {label_of(as_table(entry)) for entry in study.estimators}
+    if not (kept := [entry for entry in study.model if label_of(as_table(entry)) not in dropped]):
+        raise InputError("every model is dropped")
+    return kept
 
 
 def _variants(study: Study, task: str, sources: Sources) -> list[Variant]:

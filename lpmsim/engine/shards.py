@@ -17,7 +17,7 @@ from lpmsim.core.errors import InputError
 from lpmsim.engine.disk import next_path, write_json
 from lpmsim.engine.history import records
 from lpmsim.engine.manifest import Manifest, Shards
-from lpmsim.engine.store import kept_once, open_run, writing
+from lpmsim.engine.store import kept_once, stored_run, writing
 from lpmsim.engine.study import Precision
 
 if TYPE_CHECKING:
@@ -80,47 +80,50 @@ def _costs(plan: "Plan") -> np.ndarray:
 
 def merge_folders(folders: Iterable[str | os.PathLike[str]], out: Path) -> Manifest:
     """Gather the rows of some shards in `out`, with any that it has from an earlier merge."""
-    inputs = {path: open_run(path) for path in (Path(folder).expanduser() for folder in folders)}
-    if not inputs:
-        raise InputError("there is no folder to merge")
-    (first, (reference, _)), *_ = inputs.items()
+    runs = {path: stored_run(path) for path in (Path(folder).expanduser() for folder in folders)}
+    inputs = {path: (manifest, parts) for path, (manifest, parts) in runs.items() if manifest}
+    if not inputs:  # a shard that has not begun has no folder, or an empty one, and counts as missing
+        raise InputError(f"there is no run to merge in {', '.join(map(str, runs))}")
+    first = next(iter(inputs))
+    merged = inputs[first][0].at_rest()
     for path, (manifest, _) in inputs.items():
-        if manifest.shards is None or reference.shards is None:
+        if manifest.shards is None or merged.shards is None:
             raise InputError(f"{path} is not a shard: its sweep had no --shard")
-        if path.resolve() == out.resolve() and manifest.shards.index:
-            raise InputError(f"{out} is one of the shards: choose another --out")
-        _check_together(first, reference, path, manifest)
-        if manifest.shards.design != reference.shards.design:
+        _check_together(first, merged, path, manifest)
+        if manifest.shards.design != merged.shards.design:
             raise InputError(f"{path} and {first} do not belong together: their grids, seeds or N differ")
+    assert merged.shards
+    merged.shards.index, merged.parts, merged.parts_begun, merged.planned_rows = None, {}, 0, 0
     with writing(out) as store:
-        earlier = store.parts()
-        merged = reference.model_copy(deep=True, update={"redoing": [], "retrying": False, "parts_begun": 0})
-        known = [manifest for manifest, _ in inputs.values()]
-        if earlier:
-            if store.manifest.shards and store.manifest.shards.index:
-                raise InputError(f"{out} is a shard: choose another --out")
-            _check_together(first, reference, out, store.manifest)
-            merged.parts_begun = store.manifest.parts_begun
-        assert merged.shards
-        merged.shards.index = None
-        if earlier and store.manifest.shards and store.manifest.shards.design == merged.shards.design:
-            merged.shards = store.manifest.shards
-        for manifest, (_, parts) in zip(known, inputs.values(), strict=True):
+        if earlier := store.parts():
+            _go_on_from(store.manifest, merged, first, out)
+        else:
+            store.save(merged)
+        for manifest, parts in inputs.values():
             _count_in(merged.shards, manifest, sum(part.count() for part in parts))
-        merged.planned_rows = max(sum(merged.shards.rows), store.manifest.planned_rows if earlier else 0)
-        all_parts = [*earlier, *(part for _, parts in inputs.values() for part in parts)]
-        if not earlier:
-            store.save(merged.model_copy(update={"parts": {}}))
+        merged.planned_rows = max(sum(merged.shards.rows), merged.planned_rows)
         _gather_history(list(inputs), out)
-        store.rewrite(merged, kept_once(all_parts, keep_removed=False))
+        every_part = [*earlier, *(part for _, parts in inputs.values() for part in parts)]
+        store.rewrite(merged, kept_once(every_part, keep_removed=False))
         return store.manifest
+
+
+def _go_on_from(earlier: Manifest, merged: Manifest, first: Path, out: Path) -> None:
+    """Take over what the manifest of an earlier merge knew."""
+    assert merged.shards
+    if earlier.shards and earlier.shards.index:
+        raise InputError(f"{out} is a shard: choose another --out")
+    _check_together(first, merged, out, earlier)
+    merged.parts_begun, merged.planned_rows = earlier.parts_begun, earlier.planned_rows
+    if earlier.shards and earlier.shards.design == merged.shards.design:
+        merged.shards = earlier.shards
 
 
 def _count_in(shards: Shards, manifest: Manifest, rows: int) -> None:
     assert manifest.shards
     if index := manifest.shards.index:
         shards.rows[index - 1] = manifest.planned_rows
-        done = [index] if rows >= manifest.planned_rows and not manifest.redoing else []
+        done = [index] if rows >= manifest.planned_rows else []
     else:  # itself a merge
         shards.rows = [max(pair) for pair in zip(shards.rows, manifest.shards.rows, strict=True)]
         done = manifest.shards.complete

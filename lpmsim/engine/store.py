@@ -37,6 +37,10 @@ class Part:
     entry: StoredPart | None  # None in format 1, which listed no parts
     content: pa.Buffer | None = None  # of a pending part, which may grow or move
 
+    @property
+    def lacks(self) -> list[str]:
+        return self.entry.lacks if self.entry else []
+
     def read(self, columns: Sequence[str] | None = None) -> pa.Table:
         with self._opened() as file:
             return file.read(columns).replace_schema_metadata()
@@ -170,12 +174,10 @@ def stored_run(folder: Path) -> tuple[Manifest | None, list[Part]]:
     if (folder / MANIFEST_FILE).exists() or (folder / NEXT / MANIFEST_FILE).exists():
         return open_run(folder)
     if folder.exists() and not folder.is_dir():
-        raise InputError(f"the output folder {folder} is a file: choose another --out")
+        raise InputError(f"{folder} is a file, not a run folder")
     for path in sorted(folder.glob("*")):
         if not path.name.startswith((OWN_PREFIX, ".DS_Store")):
-            raise InputError(
-                f"the output folder {folder} holds something else ({path.name}): choose another --out"
-            )
+            raise InputError(f"{folder} is not a run folder, and holds something else ({path.name})")
     return None, []
 
 
@@ -301,8 +303,8 @@ class Piece:
 def kept_once(parts: Sequence[Part], keep_removed: bool = True) -> Iterator[Piece]:
     """The parts without their later copies of any row."""
     for part, first in zip(parts, first_copies(parts), strict=True):
-        rows, lacks = part.read(), part.entry.lacks if part.entry else []
-        yield Piece(rows.filter(first), lacks, rows.filter(~first) if keep_removed else None)
+        rows = part.read()
+        yield Piece(rows.filter(first), part.lacks, rows.filter(~first) if keep_removed else None)
 
 
 def _begin_part(manifest: Manifest, lacks: list[str], replaces: bool = False) -> str:

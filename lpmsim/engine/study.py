@@ -192,10 +192,13 @@ def _apply(override: str, tables: dict[str, Any]) -> None:
     *parents, key = dotted.split(".")
     table: Any = tables
     if parents and isinstance(entries := tables.get(parents[0]), list):
-        if len(parents) == 1:
+        if len(parents) == 1 and (parents, len(entries)) != (["model"], 1):
             raise InputError(f"--set {dotted}: name one by its label, as in {parents[0]}.LABEL.{key}")
         entries[:] = map(as_table, entries)
-        by_label, label = {label_of(entry): entry for entry in entries}, ".".join(parents[1:])
+        by_label, label = (
+            {label_of(entry): entry for entry in entries},
+            ".".join(parents[1:]) or label_of(entries[0]),
+        )
         if label not in by_label:
             raise unknown(f"{parents[0].removesuffix('s')} in this study", label, by_label)
         table, parents = by_label[label], []

@@ -39,9 +39,9 @@ def run_sweep(
     out: the run folder. By default runs/NAME, or `study` itself if that is a run folder.
     workers: how many cells run at once. By default, one for each CPU.
     ray: "local" for a private Ray, "auto" or "HOST:PORT" for a cluster, "off" for local processes.
-    redo: labels of estimators whose stored rows are set aside and computed again.
+    redo: labels of estimators or models whose stored rows are set aside and computed again.
     retry_failed: the same for this study's failed rows.
-    drop: labels of estimators to leave out, and to take out of the folder.
+    drop: labels of estimators or models to leave out, and to take out of the folder.
     shard: "K/N", to compute only the K-th of N shares. `merge` joins them.
 
     >>> study = {"seeds": 3, "estimators": ["mean"], "model": {"name": "lpm", "n": [50, 100]}}
@@ -95,8 +95,8 @@ class Sweep:
     ) -> "Sweep":
         share = None if shard is None else parse_shard(shard)
         plan, source = make_plan(study, overrides, drop), run_folder(study)
-        if source and not share and (own := open_run(source)[0].shards) and own.index:
-            share = own.index, len(own.rows)
+        if source and (own := open_run(source)[0].shards) and own.index:
+            share = share or (own.index, len(own.rows))
         elif share and out is None:
             out = Path("runs", f"{plan.study.name}-shards", f"{share[0]}-of-{share[1]}")
         folder = Path(out or source or Path("runs", plan.study.name)).expanduser()
@@ -150,7 +150,7 @@ class Sweep:
                 raise
             finally:
                 store.close()
-            store.save(store.manifest.model_copy(update={"redoing": [], "retrying": False}))
+            store.save(store.manifest.at_rest())
         return ledger.failed
 
     def _resume(self, store: Store, extension: Extension) -> Ledger:
@@ -196,7 +196,7 @@ _ARCHIVE = {"study", "sources"}  # the fields of a record that a folder is rerun
 
 
 def _pieces(parts: list[Part], columns: list[str]) -> Iterator[Piece]:
-    return (Piece(part.read(columns), part.entry.lacks if part.entry else []) for part in parts)
+    return (Piece(part.read(columns), part.lacks) for part in parts)
 
 
 def _row_count(folder: Path) -> int:
@@ -229,11 +229,12 @@ def _check_dropped(labels: Collection[str], plan: Plan, folder: Path) -> None:
     if not labels:
         return
     stored = stored_run(folder)[0]
-    known = [label_of(as_table(entry)) for entry in plan.study.estimators]
+    known = [label_of(as_table(entry)) for entry in [*plan.study.estimators, *plan.study.model]]
+    known += stored.models if stored else []
     known += [label for record in records(folder)[:1] for label in record.study.get("drop", [])]
     known += [
         name for label, each in (stored.variants if stored else {}).items() for name in (label, each.family)
     ]
     for label in labels:
         if label not in known and label not in plan.dropped:
-            raise unknown("estimator to drop", label, known)
+            raise unknown("estimator or model to drop", label, known)

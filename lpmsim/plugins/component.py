@@ -75,6 +75,9 @@ class Component:
     def parts(self, values: Mapping[str, Any]) -> dict[str, str]:
         return {key: values[key] for key in self._pluggable if is_reference(values.get(key))}
 
+    def options_of_parts(self, values: Mapping[str, Any]) -> set[str]:
+        return {key for reference in self.parts(values).values() for key in options_of(self._part(reference))}
+
     def arguments(self, values: Mapping[str, Any]) -> dict[str, Any]:
         """The keyword arguments for a call: parts as functions, data files as paths on this machine."""
         arguments = {key: values[key] for key in self._own if key in values}

@@ -153,8 +153,26 @@ def test_renaming_and_dropping_compute_nothing(folder):
     assert run.table["seconds"].to_pylist() == list(before["gnw"])
     assert list(run_sweep(folder).manifest.variants) == ["mean"]
     assert len(pandas.read_parquet(folder / "removed")) == 6
-    with pytest.raises(InputError, match="estimator to drop"):
+    with pytest.raises(InputError, match="to drop"):
         run_sweep(folder, drop=["gwn"])
+
+
+def test_rows_that_all_failed_give_way_to_a_fix(tmp_path):
+    run_sweep(study([method("raises", label="mine")], 1, seed=1), tmp_path, workers=1)
+    run_sweep(study(["mean", method("raises", label="mine")], 1), tmp_path, workers=1)
+    run = run_sweep(study(["mean", method("jittered", label="mine")], 1), tmp_path, workers=1)
+    assert run.table["status"].to_pylist() == ["ok"] * 4
+    assert pandas.read_parquet(tmp_path / "removed")["status"].to_list() == ["failed"] * 4
+
+
+def test_one_of_several_models_can_be_redone_or_dropped(folder):
+    first, before = study()["model"], rows(folder)
+    run_sweep(study(model=[first, {"name": "lpm", "label": "other", "n": 30}]), folder, workers=1)
+    changed = study(model=[first, {**method("ring"), "label": "other"}])
+    with pytest.raises(InputError, match="--redo other"):
+        run_sweep(changed, folder)
+    assert set(run_sweep(changed, folder, workers=1, redo=["other"]).table["n"].to_pylist()) == {40, 12}
+    assert rows(run_sweep(changed, folder, drop=["other"])) == before
 
 
 def test_the_hint_to_redo_is_valid_shell(tmp_path):
