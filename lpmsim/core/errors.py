@@ -42,7 +42,7 @@ def describe_exception(error: BaseException) -> str:
     places = [
         f" ({Path(frame.f_code.co_filename).name}, line {line})"
         for frame, line in frames
-        if frame.f_globals.get("__name__", "").startswith(("lpmsim_plugin_", "lpmsim.plugins.copy_"))
+        if frame.f_globals.get("__name__", "").startswith("lpmsim.plugins.copy_")
     ]
     return type(error).__name__ + (f": {text}" if text else "") + "".join(places[-1:])
 

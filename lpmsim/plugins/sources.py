@@ -1,27 +1,61 @@
-"""Plug-in references and data files. Each is read once; every process then works from that copy."""
+"""Plug-in references and data files. Each is read once; every process then works from that copy.
+
+Code is either the user's own, which is copied and fingerprinted, or a library's, of which only the
+version is recorded. `is_library` draws the line.
+"""
 
 import ast
-import atexit
 import hashlib
 import importlib
 import importlib.util
-import pickle
-import shutil
+import json
 import sys
+import sysconfig
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, cached_property
-from importlib.machinery import PathFinder
+from importlib import metadata
+from importlib.machinery import ModuleSpec, PathFinder
+from itertools import accumulate
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from lpmsim.core.errors import InputError, describe_exception, unknown
-from lpmsim.machine import cache_folder
+from lpmsim.plugins import (
+    CODE_SUFFIXES,
+    COPY,
+    DOT,
+    NEEDS_INSTALLATION,
+    Copy,
+    copies_folder,
+    find_module,
+    live,
+    r,
+    scratch_folder,
+)
+from lpmsim.plugins.fingerprint import (
+    digest_of,
+    dotted,
+    fingerprint,
+    fingerprint_of_all,
+    imports_in,
+    module_of,
+    parsed,
+    statements_on_import,
+)
 
 MAX_SOURCE_BYTES = 20 * 2**20
 MAX_DATA_BYTES = 2**30
+SMALL_PACKAGE_BYTES = 2 * 2**20
+
+# The only file in the bundle of a module that runs where it is installed.
+LIBRARY = "library.txt"  # its name
+INSTALLED = "installed-module.txt"  # its source, in run folders of format 1
+
+_NOT_DATA = (*CODE_SUFFIXES, ".pyc", ".pyi", ".typed", ".md", ".rst", ".nbc", ".nbi", ".DS_Store")
 
 
 @dataclass(frozen=True)
@@ -30,8 +64,12 @@ class Bundle:
 
     @classmethod
     def of_folder(cls, folder: Path) -> "Bundle":
-        paths = [path for path in folder.rglob("*") if path.is_file() and "__pycache__" not in path.parts]
-        return cls({path.relative_to(folder).as_posix(): path.read_bytes() for path in paths})
+        paths = [path for path in folder.rglob("*") if path.is_file()]
+        names = {path.relative_to(folder).as_posix(): path for path in paths}
+        litter = {"__pycache__", ".DS_Store"}
+        return cls(
+            {name: path.read_bytes() for name, path in names.items() if litter.isdisjoint(name.split("/"))}
+        )
 
     @classmethod
     def of_data(cls, path: Path) -> "Bundle":
@@ -42,25 +80,22 @@ class Bundle:
         return cls({path.name: path.read_bytes()})
 
     @classmethod
-    def of_source(cls, root: Path, entries: list[Path]) -> "Bundle":
-        """These source files, and the modules and packages in `root` that they import."""
-        files: dict[str, bytes] = {}
-        waiting, size = list(entries), 0
-        while waiting:
-            path = waiting.pop()
-            name = path.relative_to(root).as_posix()
-            if name in files:
-                continue
-            size += path.stat().st_size
+    def of_code(cls, paths: Iterable[tuple[str, Path | None]]) -> "Bundle":
+        """From each file's name in the bundle and its place, or None for an empty one."""
+        files, size = {}, 0
+        for name, path in paths:
+            size += path.stat().st_size if path else 0
             if size > MAX_SOURCE_BYTES:
-                raise InputError(f"{entries[0]} and its imports pass {MAX_SOURCE_BYTES >> 20} MB of source")
-            files[name] = path.read_bytes()
-            for module in _imported_modules(files[name]):
-                waiting += source_files(root, module)
+                raise InputError(f"with {path}, a plug-in's files pass {MAX_SOURCE_BYTES >> 20} MB")
+            try:
+                files[name] = path.read_bytes() if path else b""
+            except OSError as error:
+                raise InputError(f"cannot read {path}: {error.strerror}") from None
         return cls(files)
 
     @cached_property
     def digest(self) -> str:
+        """Of its exact bytes. It names the bundle's folder; `Sources.code_digest` says what has changed."""
         digest = hashlib.sha256()
         for name, content in sorted(self.files.items()):
             digest.update(f"{name}:{len(content)}:".encode())
@@ -85,86 +120,71 @@ class Bundle:
         return folder
 
 
-def source_files(root: Path, module: str) -> list[Path]:
-    """The files of a top-level module or package in `root`; none if it is not there."""
-    if (root / module / "__init__.py").is_file() and module != "lpmsim":
-        return sorted((root / module).rglob("*.py"))
-    return [path for path in [root / f"{module}.py"] if path.is_file()]
-
-
-def _imported_modules(source: bytes) -> Iterator[str]:
-    try:
-        tree = ast.parse(source)
-    except SyntaxError:
-        return  # importing the file reports it, with its line
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            yield from (alias.name.partition(".")[0] for alias in node.names)
-        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-            yield node.module.partition(".")[0]
-
-
-@cache
-def scratch_folder() -> Path:
-    """A private folder for this process, removed when it exits."""
-    folder = Path(tempfile.mkdtemp(prefix="lpmsim-"))
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    return folder
-
-
-def source_cache() -> Path:
-    """Plug-ins are imported from a lasting folder, so that their `njit(cache=True)` works."""
-    return cache_folder("plug-ins") or scratch_folder()
-
-
-INSTALLED = "installed-module.txt"
-
-
 def is_reference(value: object) -> bool:
-    """Whether `value` has the form `mine.py:function` or `package.module:function`."""
-    return isinstance(value, str) and (":" in value or value.endswith(".py"))
+    """Whether `value` has the form `mine.py:function`, `rival.R:function` or `package.module:function`."""
+    return isinstance(value, str) and (":" in value or _is_file(value))
+
+
+def _is_file(location: str) -> bool:
+    return location.endswith((".py", *r.SUFFIXES))
 
 
 @dataclass
 class Sources:
     base: Path  # relative paths start here
-    bundles: dict[str, Bundle] = field(default_factory=dict)  # by file or module, as the study names it
+    # By file or module, as the study names it. A live function has a bundle to itself, by its reference.
+    bundles: dict[str, Bundle] = field(default_factory=dict)
+    _digests: dict[str, str] = field(default_factory=dict, init=False, repr=False, compare=False)
+    _loaded: set[str] = field(default_factory=set, init=False, repr=False, compare=False)
 
     def function(self, reference: str) -> Callable[..., Any]:
-        location, _, name = reference.rpartition(":")
-        if not location or not name.isidentifier():
-            raise InputError(f"{reference!r} names no function: write it as 'file.py:function'")
-        bundle = self._code(location)
-        if "function.pickle" in bundle.files:
-            return pickle.loads(bundle.files["function.pickle"])
+        location, name, bundle = self._code(reference)
+        self._loaded.add(reference)
+        if location.endswith(r.SUFFIXES):
+            return r.function(bundle.unpack(copies_folder()), Path(location).name, name)
         try:
             module = _import(location, bundle)
+            found = module.function if live.FINGERPRINT in bundle.files else getattr(module, name, None)
         except (Exception, SystemExit) as error:
-            raise InputError(f"cannot import {location}: {describe_exception(error)}") from error
-        if not callable(getattr(module, name, None)):
-            functions = [key for key, value in vars(module).items() if callable(value)]
-            raise unknown(f"function in {location}", name, functions)
-        return getattr(module, name)
+            what = reference if live.FINGERPRINT in bundle.files else location
+            raise InputError(f"cannot import {what}: {describe_exception(error)}") from error
+        return found if callable(found) else _no_such_function(location, name, module)
 
     def adopt(self, function: Callable[..., Any]) -> str:
-        """Take in a live function, and return the reference by which it is known from now on."""
-        import cloudpickle
+        """Take in a live function as it is now, and return the reference by which it is known."""
+        if place := live.place_in_library(function, _is_loaded_library):
+            return ":".join(place)
+        bundle, name, number = self._captured(function), live.name_of(function), 1
+        while True:
+            reference = f"live-{number}:{name}"
+            if _live_digest(self.bundles.setdefault(reference, bundle)) == _live_digest(bundle):
+                return reference
+            number += 1
 
-        name = getattr(function, "__name__", "function").strip("<>")
-        bundle = Bundle({"function.pickle": cloudpickle.dumps(function)})
-        locations = (f"live-{k}.{name}" for k in range(1, len(self.bundles) + 2))
-        location = next(place for place in locations if self.bundles.setdefault(place, bundle) == bundle)
-        return f"{location}:{name}"
+    def code_digest(self, reference: str) -> str:
+        """The function's fingerprint: it changes when the code that the function can run does."""
+        if reference not in self._digests:
+            self._digests[reference] = self._fingerprint(*self._code(reference))
+        return self._digests[reference]
 
     def packages(self) -> dict[str, str]:
-        """The versions of the installed distributions that the plug-ins import."""
-        return {}
+        """The versions of the installed packages that the loaded plug-ins import, and of R."""
+        versions: dict[str, str] = {}
+        imported: set[str] = set()
+        for location, _, bundle in {code[2].digest: code for code in map(self._code, self._loaded)}.values():
+            if location.endswith(r.SUFFIXES):
+                versions |= r.versions(bundle.files)
+            elif not location.endswith(".py"):
+                imported |= {location.partition(".")[0], *live.libraries(bundle.files)}
+            for name, source in bundle.files.items():
+                if name.endswith(".py") and not live.is_part(name) and (tree := parsed(source)):
+                    imported |= _imported(tree, name)
+        for top in filter(str.isidentifier, imported - {"lpmsim"}):
+            versions |= _versions(top)
+        return dict(sorted(versions.items()))
 
     def data_file(self, name: str) -> Path:
         return self._data(name).unpack(scratch_folder()) / Path(name).name
-
-    def code_digest(self, reference: str) -> str:
-        return self._code(reference.rpartition(":")[0]).digest
 
     def data_digest(self, name: str) -> str:
         return self._data(name).digest
@@ -174,74 +194,256 @@ class Sources:
             self.bundles[name] = Bundle.of_data(self.base / Path(name).expanduser())
         return self.bundles[name]
 
-    def _code(self, location: str) -> Bundle:
-        if location not in self.bundles:
-            read = self._read_file if location.endswith(".py") else self._read_module
-            self.bundles[location] = read(location)
-        return self.bundles[location]
+    def _code(self, reference: str) -> tuple[str, str, Bundle]:
+        location, _, name = reference.rpartition(":")
+        if not location or not (name.isidentifier() or (name and location.endswith(r.SUFFIXES))):
+            example = "file.R" if reference.endswith(r.SUFFIXES) else "file.py"
+            raise InputError(f"{reference!r} names no function: write it as '{example}:function'")
+        if reference not in self.bundles and location not in self.bundles:
+            module = sys.modules.get(location)
+            if _is_file(location):
+                self.bundles[location] = self._read_file(location)
+            elif module and (location == "__main__" or not module.__spec__):
+                found = getattr(module, name, None)
+                function = found if callable(found) else _no_such_function(location, name, module)
+                self.bundles[reference] = self._captured(function)
+            else:
+                self.bundles[location] = self._read_module(location)
+        return location, name, self.bundles.get(reference) or self.bundles[location]
 
     def _read_file(self, location: str) -> Bundle:
         path = self.base / Path(location).expanduser()
         if not path.is_file():
             raise InputError(f"plug-in file {path} not found")
-        return Bundle.of_source(path.parent, [path])
+        if location.endswith(r.SUFFIXES):
+            return Bundle.of_code(r.files_of(path, self.base))
+        return Bundle.of_code(_with_imports({path.name: path}, path.parent))
 
     def _read_module(self, location: str) -> Bundle:
         top = location.partition(".")[0]
-        search = [str(self.base), *(entry for entry in sys.path if not _is_copy(entry))]
         importlib.invalidate_caches()
-        spec = PathFinder.find_spec(top, search) or (top and importlib.util.find_spec(top))
-        if not spec or not (spec.submodule_search_locations or spec.has_location):
+        spec, nearby = _find(top, [self.base]) if top.isidentifier() else (None, False)
+        if not spec:
             raise InputError(f"plug-in module {location!r} not found; a file is named as '{location}.py'")
-        home = Path(next(iter(spec.submodule_search_locations or [str(spec.origin)])))
-        if top == "lpmsim" or home.parent.name in ("site-packages", "dist-packages"):
-            # It may hold compiled code and data, so each worker needs it installed too.
-            return Bundle({INSTALLED: _installed_source(location)})
-        return Bundle.of_source(home.parent, sorted(home.rglob("*.py")) or [home])
+        if top == "lpmsim" or (not nearby and is_library(top, _homes(spec), named=True)):
+            return Bundle({LIBRARY: location.encode()})
+        return Bundle.of_code(
+            _with_imports(_files_of(top, spec, nearby), _homes(spec)[0].parent if nearby else None)
+        )
+
+    def _captured(self, function: Callable[..., Any]) -> Bundle:
+        files, imported = live.capture(function, _is_loaded_library)
+        if sum(map(len, files.values())) > MAX_DATA_BYTES:
+            raise InputError(f"the values that {live.name_of(function)} uses pass {MAX_DATA_BYTES >> 20} MB")
+        return Bundle(Bundle.of_code(_with_imports({}, None, imported)).files | files)
+
+    def _fingerprint(self, location: str, name: str, bundle: Bundle) -> str:
+        if live.FINGERPRINT in bundle.files:
+            return _live_digest(bundle)
+        if location.endswith(r.SUFFIXES):
+            return r.fingerprint(bundle.files, Path(location).name, name)
+        if location.endswith(".py"):
+            return fingerprint(bundle.files, module_of(Path(location).name), name)
+        files, top = bundle.files, location.partition(".")[0]
+        if (
+            INSTALLED in files
+            and (spec := find_module(top))
+            and not is_library(top, _homes(spec), named=True)
+        ):
+            files = {location.replace(".", "/") + ".py": files[INSTALLED]}  # all that is known of it
+        if INSTALLED in files or LIBRARY in files:
+            return digest_of([location, name])
+        return fingerprint(files, tuple(location.split(".")), name)
 
 
-def _is_copy(path: str) -> bool:
-    return Path(path).is_relative_to(source_cache())
+def _live_digest(bundle: Bundle) -> str:
+    imported = {name: content for name, content in bundle.files.items() if not live.is_part(name)}
+    return digest_of([bundle.files[live.FINGERPRINT].strip(), fingerprint_of_all(imported)])
 
 
-def _installed_source(module: str) -> bytes:
-    spec = importlib.util.find_spec(module)
-    if spec is None or spec.origin is None:
-        raise InputError(f"plug-in module {module!r} is not installed")
-    return Path(spec.origin).read_bytes()
+def _no_such_function(location: str, name: str, module: ModuleType) -> Any:
+    functions = [key for key, value in vars(module).items() if callable(value)]
+    raise unknown(f"function in {location}", name, functions)
 
 
 def _import(location: str, bundle: Bundle) -> ModuleType:
-    if INSTALLED in bundle.files:
-        if _installed_source(location) != bundle.files[INSTALLED]:
+    if LIBRARY in bundle.files or INSTALLED in bundle.files:
+        module = importlib.import_module(location)
+        if INSTALLED in bundle.files and Path(str(module.__file__)).read_bytes() != bundle.files[INSTALLED]:
             raise InputError("the installed version is not the one that the run uses")
-        return importlib.import_module(location)
-    folder = bundle.unpack(source_cache())
-    # A file goes by its hash, so that two files with one name, or one called `random.py`, do no harm.
-    entry = Path(location).name if location.endswith(".py") else None
-    importable = {Path(name).parts[0].removesuffix(".py") for name in bundle.files if name != entry}
-    if importable:
-        _import_from(folder, importable)
-    if entry is None:
-        return importlib.import_module(location)
-    name = f"lpmsim_plugin_{bundle.digest}_{Path(entry).stem.replace('.', '_')}"
-    if name not in sys.modules:
-        spec = importlib.util.spec_from_file_location(name, folder / entry)
-        assert spec and spec.loader
-        sys.modules[name] = importlib.util.module_from_spec(spec)
-        try:
-            spec.loader.exec_module(sys.modules[name])
-        except BaseException:
-            del sys.modules[name]
-            raise
-    return sys.modules[name]
+        return module
+    copy = Copy(bundle.unpack(copies_folder()).name)
+    if live.FINGERPRINT in bundle.files:
+        return importlib.import_module(copy.package)
+    if location.endswith(".py"):
+        return importlib.import_module(f"{copy.package}.{Path(location).stem.replace('.', DOT)}")
+    return copy.import_module(location)
 
 
-def _import_from(folder: Path, names: set[str]) -> None:
-    """Make these top-level names import from `folder`, even if an earlier version is loaded."""
-    sys.path[:] = [str(folder), *(entry for entry in sys.path if entry != str(folder))]
-    for name, module in list(sys.modules.items()):
-        if name.partition(".")[0] in names and not str(getattr(module, "__file__", "")).startswith(
-            str(folder)
-        ):
-            del sys.modules[name]
+# Finding the user's own modules
+
+
+def _with_imports(
+    start: dict[str, Path | None], folder: Path | None, imported: Iterable[str] = ()
+) -> Iterator[tuple[str, Path | None]]:
+    """These files and the user's own modules that they import, looked for first in `folder`."""
+    nearby = [folder] if folder else []
+    seen = {name.partition("/")[0].removesuffix(".py") for name in start} | {"lpmsim", "__main__"}
+    waiting, tops = list(start.items()), set(imported)
+    while waiting or tops:
+        for top in sorted(tops - seen):
+            spec, is_nearby = _find(top, nearby)
+            if spec and (is_nearby or not is_library(top, _homes(spec))):
+                waiting += _files_of(top, spec, is_nearby).items()
+        seen, tops = seen | tops, set()
+        if waiting:
+            name, path = waiting.pop()
+            yield name, path
+            if path and name.endswith(".py") and (tree := parsed(path.read_bytes())):
+                nearby += _added_to_path(tree, path)
+                tops = _imported(tree, name)
+                if "*" in tops and folder and path.parent == folder:
+                    tops |= {sibling.stem for sibling in folder.glob("*.py")}
+                tops = set(filter(str.isidentifier, tops))
+
+
+def _imported(tree: ast.Module, name: str) -> set[str]:
+    """The top-level modules that a file imports, and "*" if it works out a name as it runs."""
+    tops = {path[0] for _, _, path in imports_in(tree, tuple(name.split("/")[:-1])) if path}
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Call) and dotted(node.func)[-1:] in (("import_module",), ("__import__",)):
+            first = node.args[0] if node.args else None
+            first = (
+                first.values[0] if isinstance(first, ast.JoinedStr) and "." in ast.unparse(first) else first
+            )
+            tops.add(str(first.value).partition(".")[0] if isinstance(first, ast.Constant) else "*")
+    return tops
+
+
+def _added_to_path(tree: ast.Module, file: Path) -> list[Path]:
+    """The folders that a file puts on `sys.path`, found by running only what can spell a path."""
+    statements = list(statements_on_import(tree.body))
+    changes = [node for node in statements if any(dotted(x) == ("sys", "path") for x in ast.walk(node))]
+    if not changes:
+        return []
+    namespace, callers, sys.path = {"__file__": str(file.absolute())}, sys.path, []
+    try:
+        for node in statements[: statements.index(changes[-1]) + 1]:
+            imports = {path[0] for _, _, path in imports_in(node) if path}
+            if imports <= {"os", "sys", "pathlib"} and (
+                imports or node in changes or isinstance(node, ast.Assign)
+            ):
+                with suppress(Exception):
+                    exec(ast.unparse(node), namespace)
+        # A relative one is meant from where the file is run, which is often its own folder.
+        return [start / entry for entry in sys.path for start in (Path.cwd(), file.parent)]
+    finally:
+        sys.path = callers
+
+
+def _find(top: str, folders: list[Path]) -> tuple[ModuleSpec | None, bool]:
+    """A module, and whether it is in one of `folders`. As in Python, a bare folder is the last resort."""
+    folders = [folder for folder in folders if not _is_installed(folder)]
+    for folder in folders:
+        sys.path_importer_cache.pop(str(folder), None)  # its listing may be older than the module
+    near, far = PathFinder.find_spec(top, list(map(str, folders))), find_module(top)
+    if near and (near.origin or not far or not (far.origin or is_library(top, _homes(far)))):
+        return near, True
+    return far, False
+
+
+def _homes(spec: ModuleSpec) -> list[Path]:
+    """A module's file, or a package's folders. There is none for a built-in module."""
+    return list(
+        map(Path, spec.submodule_search_locations or ([str(spec.origin)] if spec.has_location else []))
+    )
+
+
+def _files_of(top: str, spec: ModuleSpec, nearby: bool) -> dict[str, Path | None]:
+    files: dict[str, Path | None] = {}
+    for home in reversed(_homes(spec)):
+        if home.is_file():
+            return {home.name: home}
+        for path in filter(Path.is_file, home.rglob("*")):
+            inside = path.relative_to(home)
+            if any(part.startswith(".") for part in inside.parts):
+                continue
+            if path.name.endswith(CODE_SUFFIXES):
+                files[f"{top}/{inside.as_posix()}"] = path
+            if not nearby and (not path.name.endswith(_NOT_DATA) or path.name.endswith(CODE_SUFFIXES[1:])):
+                files[f"{top}/{NEEDS_INSTALLATION}"] = None
+    return files
+
+
+# Libraries
+
+
+def is_library(top: str, homes: list[Path], named: bool = False) -> bool:
+    """Whether a top-level module is Python's, lpmsim, installed from a package index, or too large to copy.
+
+    A small package that the study has `named` is the method under test, wherever it came from.
+    """
+    if top == "lpmsim" or not homes:
+        return True
+    parent = homes[0].parent
+    if top in sys.stdlib_module_names and (
+        parent.name in ("lib-dynload", "DLLs")
+        or parent.resolve() == Path(sysconfig.get_path("stdlib")).resolve()
+    ):
+        return True
+    published = any(map(_is_from_an_index, _distributions(top, parent)))
+    if published and not named:
+        return True
+    paths = (path for home in homes for path in [home, *home.rglob("*")] if path.name.endswith(CODE_SUFFIXES))
+    limit = SMALL_PACKAGE_BYTES if published else MAX_SOURCE_BYTES
+    return any(size > limit for size in accumulate(path.stat().st_size for path in paths if path.is_file()))
+
+
+def _is_loaded_library(name: str) -> bool:
+    """Whether a module of the caller's is a library's."""
+    top = name.partition(".")[0]
+    module = sys.modules.get(top)
+    if name.startswith(COPY) or top in ("__main__", "__mp_main__") or module is None:
+        return False
+    if str(getattr(sys.modules.get(name), "__file__", "")).endswith(CODE_SUFFIXES[1:]):
+        return True  # a compiled module can only be imported
+    spec = getattr(module, "__spec__", None)
+    return bool(spec and (spec.origin or _homes(spec)) and is_library(top, _homes(spec)))
+
+
+def _is_installed(folder: Path) -> bool:
+    return folder.name in ("site-packages", "dist-packages")
+
+
+def _is_from_an_index(distribution: metadata.Distribution) -> bool:
+    """Installers note the address of any other source, and conda that of its own builds too."""
+    if "conda" in (distribution.read_text("INSTALLER") or ""):
+        return True
+    return not json.loads(distribution.read_text("direct_url.json") or "{}")
+
+
+def _distributions(top: str, folder: Path) -> list[metadata.Distribution]:
+    """Those in `folder` that installed a top-level module there."""
+    return _providers(folder, folder.stat().st_mtime_ns).get(top, []) if folder.is_dir() else []
+
+
+@cache
+def _providers(folder: Path, last_changed: int) -> dict[str, list[metadata.Distribution]]:
+    """Many times quicker than `metadata.packages_distributions`, which makes a path of every file."""
+    providers: dict[str, list[metadata.Distribution]] = {}
+    for distribution in metadata.distributions(path=[str(folder)]):
+        listing = distribution.read_text("RECORD")
+        if listing is None and _is_installed(folder):  # elsewhere it is a checkout's egg-info
+            listing = distribution.read_text("top_level.txt") or distribution.name.replace("-", "_").lower()
+        starts = {line.partition("/")[0] for line in (listing or "").splitlines()}
+        for top in {start.partition(".")[0] for start in starts}:
+            providers.setdefault(top, []).append(distribution)
+    return providers
+
+
+def _versions(top: str) -> dict[str, str]:
+    spec = find_module(top)
+    if not spec or top in sys.stdlib_module_names:
+        return {}
+    found = [each for home in _homes(spec) for each in _distributions(top, home.parent)]
+    return {each.name: each.version for each in found or metadata.distributions(name=top)}

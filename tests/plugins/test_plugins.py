@@ -28,7 +28,7 @@ def test_a_jitted_link_and_function():
 
 def test_a_parts_options_are_the_models_own():
     plan = make_plan(study(model={"name": "lpm", "n": 20, "f": ["sine", f"{METHODS}:ramp"], "slope": [3, 4]}))
-    assert [point["slope"] for point in plan.points] == [None, 3.0, 4.0]
+    assert [point.parameters["slope"] for point in plan.points] == [None, 3.0, 4.0]
     drawn = Cell(plan, 2, 0).sample
     assert np.array_equal(drawn.f, 4 * drawn.positions[:, 0])
 
@@ -85,9 +85,9 @@ def median_with_own_label(graph, labels, rng):
     ("estimator", "problem"),
     [
         (methods.wrong_shape, "shape"),
-        (lambda graph, labels, rng: graph.adjacency.toarray() @ labels, "every prediction is NaN"),
+        (lambda graph, labels, rng: graph.adjacency.toarray() @ labels, "no prediction"),
         (methods.raises, "ZeroDivisionError"),
-        (methods.uses_globals, "disagree"),
+        (lambda graph, labels, rng: np.random.default_rng().normal(size=graph.n), "disagree"),
         (mean_with_own_label, "own label"),
         (median_with_own_label, "own label"),
     ],
@@ -121,4 +121,4 @@ def test_a_graphon_may_have_its_own_alpha_and_a_model_flat_positions(tmp_path):
     )
     assert Cell(complete, 0, 0).sample.graph.edges == 45
     plan = make_plan(study(["block-oracle"], model={"name": f"{mine}:line"}, task="graphon"))
-    assert Cell(plan, 0, 0).score(plan.variants[0])[0].metrics["mse"] < 0.05
+    assert Cell(plan, 0, 0).score(plan.variants[0]).metrics["mse"] < 0.05
