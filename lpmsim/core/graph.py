@@ -60,7 +60,7 @@ class Memo:
     @property
     def nbytes(self) -> int:
         """About the bytes that its values hold. It looks at no array's entries, so it takes microseconds."""
-        return _bytes_of(self, set())
+        return bytes_of(self)
 
     def get(self, key: Hashable, compute: Callable[[], T]) -> T:
         self._uses.append(key)
@@ -87,8 +87,9 @@ class Memo:
                 self._pay(used)
 
 
-def _bytes_of(value: Any, seen: set[int]) -> int:
+def bytes_of(value: Any, seen: set[int] | None = None) -> int:
     """The bytes of the arrays in `value`, in its members and in its attributes, each counted once."""
+    seen = set() if seen is None else seen
     if id(value) in seen or isinstance(value, str | int | float | type | ModuleType | None):
         return 0
     seen.add(id(value))
@@ -102,7 +103,7 @@ def _bytes_of(value: Any, seen: set[int]) -> int:
         members = value
     else:
         members = (value if isinstance(value, dict) else getattr(value, "__dict__", {})).values()
-    return sys.getsizeof(value) + sum(_bytes_of(member, seen) for member in members)
+    return sys.getsizeof(value) + sum(bytes_of(member, seen) for member in members)
 
 
 def lists_from_edges(n: int, sources: np.ndarray, targets: np.ndarray) -> Lists:

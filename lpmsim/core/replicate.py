@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.random.bit_generator import ISpawnableSeedSequence
 
-from lpmsim.core.graph import Graph, _bytes_of
+from lpmsim.core.graph import Graph, bytes_of
 from lpmsim.kernels.jit import work_clock
 
 T = TypeVar("T")
@@ -179,7 +179,7 @@ class WorkerMemo:
         else:
             started, saved = work_clock(), self.saved
             value = compute()
-            entry = _Entry(value, work_clock() - started + self.saved - saved, _bytes_of((key, value), set()))
+            entry = _Entry(value, work_clock() - started + self.saved - saved, bytes_of((key, value)))
             if self._bytes + entry.size > SPARE_BYTES:
                 self._steps, self._bytes = {}, 0
             if entry.size <= SPARE_BYTES:
@@ -191,7 +191,7 @@ class WorkerMemo:
         entry = self._drawn_before.pop(key, None)
         if entry:
             # A graph gathers its estimators' work. One cell's worth is in the plan; more must be let go.
-            size = _bytes_of(entry.value, set())
+            size = bytes_of(entry.value)
             entry.size = entry.size or size
             entry = entry if size <= entry.size + SPARE_BYTES else None
         if not entry:

@@ -28,8 +28,14 @@ def embed(graph: Any, method: str = "sp", d: int = 1, **options: Any) -> np.ndar
     options: the method's own, such as `landmarks=64` or `q=0.5`.
 
     Returns n x d floats. Parts that the method cannot relate to one another, such as components, are set
-    in a row along the first axis, with gaps wider than any of them. "lar" returns n x 2, with every part
-    on the one unit circle.
+    in a row along the first axis, in a shuffled order and with gaps wider than any of them. "lar" returns
+    n x 2, with every part on the one unit circle.
+
+    >>> import lpmsim
+    >>> path = lpmsim.Graph.from_edges(4, [0, 1, 2], [1, 2, 3])
+    >>> positions = lpmsim.embed(path, "sp", d=1)
+    >>> abs(positions - positions[0]).round(2).ravel()
+    array([0., 1., 2., 3.])
     """
     if method not in list(METHODS):  # a list, since `method` may not be hashable
         raise unknown("method", method, METHODS)
@@ -43,5 +49,7 @@ def _set_apart(embedding: Embedding) -> np.ndarray:
     if embedding.circular:
         return positions
     width = np.linalg.norm(np.ptp(positions, axis=0))
-    positions[:, 0] += 3 * (width or 1.0) * embedding.groups
+    # Groups are numbered by their first nodes. In that order, places would give the node numbers away.
+    places = np.random.default_rng(0).permutation(embedding.groups.max() + 1)
+    positions[:, 0] += 3 * (width or 1.0) * places[embedding.groups]
     return positions

@@ -9,16 +9,25 @@ from lpmsim.core.errors import InputError, unknown
 from lpmsim.core.graph import Graph, node_numbers
 from lpmsim.kernels import hops as kernels
 from lpmsim.kernels.hops import search
-from lpmsim.kernels.jit import aligned_empty
+from lpmsim.kernels.jit import aligned_empty, in_threads
 
 HopMethod = Literal["bfs", "floyd-warshall"]
 MOST_NODES = {"bfs": 30_000, "floyd-warshall": 10_000}
+_THREAD_WORK = 2**21  # entries of neighbour lists that are worth handing to a thread
 
 
 def hop_distances(graph: Any, method: HopMethod = "bfs") -> np.ndarray:
     """n x n hop counts, read-only, in the smallest unsigned type that fits. Its maximum means unreachable.
 
-    Both methods give the same matrix. Breadth-first search is far faster; Algorithm 1 names the other.
+    graph: a Graph, an adjacency matrix or a NetworkX graph.
+    method: both give the same matrix. Breadth-first search is far faster; Algorithm 1 names the other.
+
+    >>> import lpmsim
+    >>> lpmsim.hop_distances(lpmsim.Graph.from_edges(4, [0, 1], [1, 2]))
+    array([[  0,   1,   2, 255],
+           [  1,   0,   1, 255],
+           [  2,   1,   0, 255],
+           [255, 255, 255,   0]], dtype=uint8)
     """
     if method not in MOST_NODES:
         raise unknown("method", method, MOST_NODES)
@@ -34,16 +43,25 @@ def hop_distances(graph: Any, method: HopMethod = "bfs") -> np.ndarray:
 def hops_from(graph: Graph, sources: np.ndarray) -> np.ndarray:
     """len(sources) x n hop counts, typed as in `hop_distances`."""
     sources = node_numbers(sources, graph.n)
-    hops = np.empty((len(sources), graph.n), np.uint8)
-    depth, queue = np.empty(graph.n, np.uint32), np.empty(graph.n, np.int32)
-    for row in range(len(sources)):
-        reached = search(graph.indptr, graph.indices, sources[row : row + 1], depth, queue)
-        needed = np.min_scalar_type(depth[queue[reached - 1]] + 1)
-        if needed.itemsize > hops.itemsize:
-            done, hops = hops[:row], np.empty(hops.shape, needed)
-            hops[:row] = done
-            hops[:row][done == np.iinfo(done.dtype).max] = np.iinfo(needed).max
-        hops[row] = depth  # cut to fewer bits, the mark of an unreached node is still all ones
+
+    def rows_from(roots: np.ndarray) -> list[np.ndarray]:
+        depth, queue, rows = np.empty(graph.n, np.uint32), np.empty(graph.n, np.int32), []
+        for k in range(len(roots)):
+            reached = search(graph.indptr, graph.indices, roots[k : k + 1], depth, queue)
+            # Cut to fewer bits, the mark of an unreached node is still all ones.
+            rows.append(depth.astype(np.min_scalar_type(depth[queue[reached - 1]] + 1)))
+        return rows
+
+    step = _THREAD_WORK // (len(graph.indices) + graph.n) + 1
+    batches = in_threads(rows_from, (sources[first : first + step] for first in range(0, len(sources), step)))
+    rows = [row for batch in batches for row in batch]
+    del batches
+    hops = np.empty((len(rows), graph.n), np.result_type(np.uint8, *{row.dtype for row in rows}))
+    while rows:  # each is freed once copied
+        row = rows.pop()
+        hops[len(rows)] = row
+        if row.dtype != hops.dtype:
+            hops[len(rows), row == np.iinfo(row.dtype).max] = np.iinfo(hops.dtype).max
     return hops
 
 

@@ -7,6 +7,7 @@ they run as plain Python.
 import gc
 import logging
 import os
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -20,6 +21,7 @@ import numpy as np
 from numba.core import event
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import register_jitable
+from threadpoolctl import ThreadpoolController
 
 from lpmsim.kernels.cache import KernelCache, turn_to_write
 from lpmsim.machine import cache_folder, usable_cpus
@@ -31,7 +33,9 @@ Result = TypeVar("Result")
 # What lets sums vectorise. The full `fastmath=True` would also make `isnan` return False.
 _REORDERING = ("arcp", "contract", "nsz", "reassoc")
 _FLAGS = {"error_model": "numpy", "no_cfunc_wrapper": True}
+_POOL_NAME = "lpmsim-fit"
 _CACHE = cache_folder("kernels")
+_blas_lock, _blas_users, _blas_limits = threading.Lock(), list[None](), list[Any]()
 
 
 def kernel(function: Function) -> Function:
@@ -137,13 +141,33 @@ def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> lis
     return list(_pool(os.getpid(), count).map(function, items))
 
 
-_POOL_NAME = "lpmsim-fit"
-
-
 @cache
 def _pool(process: int, count: int) -> ThreadPoolExecutor:
     """One for each process, since threads do not survive a fork."""
     return ThreadPoolExecutor(count, _POOL_NAME)
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Inside, matrix products give the same bits on any number of cores. Use `in_threads` to use them all."""
+    with _blas_lock:
+        _blas_limits.append(_blas("scipy.linalg" in sys.modules).limit(limits=1))
+        _blas_users.append(None)
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            _blas_users.pop()
+            while (
+                _blas_limits and not _blas_users
+            ):  # the limit is the whole process's: the last one out lifts it
+                _blas_limits.pop().restore_original_limits()
+
+
+@cache
+def _blas(with_scipy: bool) -> ThreadpoolController:
+    """Looking for the loaded libraries is slow, so it is done again only once SciPy has added its own."""
+    return ThreadpoolController().select(user_api="blas")
 
 
 @kernel

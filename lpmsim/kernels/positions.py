@@ -121,7 +121,9 @@ def cut_first_hops(distances: np.ndarray, legs: np.ndarray, steps: int) -> None:
         for row in range(rows):
             i = start + row
             for j in range(n):
-                leg = np.int32(scale * np.float32(np.int32(legs[i, j] + opposite[row, j])) + np.float32(0.5))
+                leg = np.int32(
+                    scale * np.float32(np.int32(np.int32(legs[i, j]) + opposite[row, j])) + np.float32(0.5)
+                )
                 distances[i, j] = (distances[i, j] - 1) * steps + leg
             distances[i, i] = 0
 
@@ -145,7 +147,7 @@ def circular_medians(indptr: np.ndarray, indices: np.ndarray, places: np.ndarray
         for place in range(m):
             turns[m + place] = turns[place]
         # The total's change from one place to the next: +1 for each neighbour behind, -1 for each ahead.
-        slope = 0
+        slope = np.int64(0)
         for place in range(1, m // 2 + 1):
             slope += after_opposite[place] - turns[place]
         total = least = best = 0

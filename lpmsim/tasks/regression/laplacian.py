@@ -8,6 +8,7 @@ from pydantic import Field
 from lpmsim.core.declarations import Size, Values, estimator
 from lpmsim.core.graph import Graph
 from lpmsim.core.sample import DEFAULT_SETTING, Setting
+from lpmsim.kernels.jit import one_blas_thread
 from lpmsim.smoothing.graph_ridge import GraphRidge
 from lpmsim.smoothing.stacking import FOLDS, Folds, informed
 from lpmsim.smoothing.windows import Labels
@@ -21,7 +22,7 @@ def _memory(size: Size, options: Values) -> float:
     return 1500.0 * size.n + 100 * size.edges + 16.0 * min(size.n, MAX_LEAVE_ONE_OUT_NODES) ** 2
 
 
-@estimator(loo=True, smooth=True, memory=_memory)
+@estimator(loo=True, smooth=True, memory=_memory, revision=2)
 def laplacian(
     graph: Graph,
     labels: np.ndarray,
@@ -72,7 +73,8 @@ def _exact_fit(graph: Graph, y: Labels, covered: np.ndarray, penalty: float) -> 
     system = (-penalty * graph.adjacency).toarray(order="F")
     # Anchoring the components that hold no label keeps the matrix invertible.
     np.fill_diagonal(system, penalty * graph.degrees + np.where(covered, y.known, 1.0))
-    smoother = inv(system, overwrite_a=True, check_finite=False)
-    fitted = smoother @ y.centred
+    with one_blas_thread():
+        smoother = inv(system, overwrite_a=True, check_finite=False)
+        fitted = smoother @ y.centred
     leverages = np.where(covered, y.known * smoother.diagonal(), 0.0)
     return fitted, (fitted - leverages * y.centred) / (1 - leverages)
