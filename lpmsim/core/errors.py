@@ -1,5 +1,6 @@
 """The errors that users are meant to read, and the wording of messages."""
 
+import re
 import traceback
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -37,7 +38,7 @@ def describe_exception(error: BaseException) -> str:
     """One line, the same on every machine: the error, and the last line of users' code that it passed."""
     if isinstance(error, InputError):
         return str(error)
-    text = " ".join(str(error).split())[:300]
+    text = re.sub(r"lpmsim\.plugins\.copy_\w+\.", "", " ".join(str(error).split()))[:300]
     frames = traceback.walk_tb(error.__traceback__)
     places = [
         f" ({Path(frame.f_code.co_filename).name}, line {line})"

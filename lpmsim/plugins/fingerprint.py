@@ -34,7 +34,7 @@ _LONGEST_NAME = 16  # `from .fit import fit` would otherwise lead on to fit.fit.
 
 # Code that uses one of these can reach anything.
 _LOOKUP_FUNCTIONS = {"globals", "eval", "exec", "__import__", "import_module"}
-_LOOKUP_ATTRIBUTES = {"import_module", "modules", "__globals__", "f_globals"}
+_LOOKUP_ATTRIBUTES = {"import_module", "exec_module", "run_path", "modules", "__globals__", "f_globals"}
 
 # Libraries' functions that return something new, and change nothing else.
 _HARMLESS = {
@@ -161,13 +161,24 @@ def _assigned(node: ast.AST) -> Iterator[str]:
             yield from _assigned(child)
 
 
-def _looks_up_names(tree: ast.AST) -> bool:
+def looks_up_names(tree: ast.AST) -> bool:
     return any(
         (isinstance(node, ast.Name) and node.id in _LOOKUP_FUNCTIONS)
         or (isinstance(node, ast.Attribute) and node.attr in _LOOKUP_ATTRIBUTES)
         or (isinstance(node, ast.alias) and node.name in _LOOKUP_ATTRIBUTES)
         or (isinstance(node, ast.Call) and dotted(node.func) in (("vars",), ("locals",)) and not node.args)
         for node in ast.walk(tree)
+    )
+
+
+def _calls_its_argument(function: ast.FunctionDef, depth: int) -> bool:
+    """Whether a decorator runs what it decorates at once. One with arguments does so a level deeper."""
+    parameters = {(each.arg,) for each in ast.walk(function.args) if isinstance(each, ast.arg)}
+    return any(
+        depth and _calls_its_argument(statement, depth - 1)
+        if isinstance(statement, ast.FunctionDef)
+        else any(isinstance(x, ast.Call) and dotted(x.func) in parameters for x in ast.walk(statement))
+        for statement in function.body
     )
 
 
@@ -306,7 +317,7 @@ class _Reach:
         self._run_imports(module, statement.node)
         for name in _outer_names(statement.node):
             self._use(module, name)
-        if _looks_up_names(statement.node):
+        if looks_up_names(statement.node):
             self.everything()
 
     def _only_defines(self, module: _Module, node: ast.stmt) -> bool:
@@ -357,7 +368,8 @@ class _Reach:
             if home and (definitions := home.defined.get(path[-1])):
                 return not any(
                     not isinstance(node, ast.FunctionDef)
-                    or _looks_up_names(node)
+                    or looks_up_names(node)
+                    or _calls_its_argument(node, depth=isinstance(decorator, ast.Call))
                     or any(isinstance(child, ast.Global) for child in ast.walk(node))
                     or any(self._is_own(home, used) for used in _outer_names(node))
                     for node in definitions

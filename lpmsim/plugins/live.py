@@ -30,6 +30,7 @@ import cloudpickle
 import numba
 import numpy as np
 from numba.core.registry import CPUDispatcher
+from numba.core.typing.templates import builtin_registry
 from numba.np.ufunc.dufunc import DUFunc
 from numba.np.ufunc.gufunc import GUFunc
 
@@ -205,6 +206,11 @@ class Restorer(pickle.Unpickler):
         for module, name, value in variables:
             setattr(module, name, value)
 
+    def fill_overloaded(self, target: FunctionType, state: tuple[Any, Any, list[Any]]) -> None:
+        self.fill(target, state[:2])
+        for implementation, options in state[2]:
+            numba.extending.overload(target, options, strict=False)(implementation)
+
     def fill_dataclass(self, target: type, state: tuple[dict[str, Any], Any, Any]) -> None:
         attributes, fields, options = state
         self.fill(target, (attributes | {name: dataclasses.field(**each) for name, each in fields}, []))
@@ -342,6 +348,10 @@ class _Capturer(cloudpickle.Pickler):
             with suppress(ValueError):
                 self._names[id(cell.cell_contents)] = name
         arguments = function.__code__, home, function.__name__, cells
+        registered = (kind for each, kind in builtin_registry.globals if each is function)
+        if overloads := [(t._overload_func, t._jit_options) for kind in registered for t in kind.templates]:
+            state = attributes, variables, overloads  # from Numba's `overload` or `register_jitable`
+            return Restorer.function, arguments, state, None, None, Restorer.fill_overloaded
         return Restorer.function, arguments, (attributes, variables), None, None, Restorer.fill
 
     def _variables(self, code: CodeType, names: dict[str, Any]) -> list[Any]:

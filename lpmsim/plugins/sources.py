@@ -9,6 +9,7 @@ import hashlib
 import importlib
 import importlib.util
 import json
+import os
 import sys
 import sysconfig
 import tempfile
@@ -42,6 +43,7 @@ from lpmsim.plugins.fingerprint import (
     fingerprint,
     fingerprint_of_all,
     imports_in,
+    looks_up_names,
     module_of,
     parsed,
     statements_on_import,
@@ -289,7 +291,7 @@ def _with_imports(
     """These files and the user's own modules that they import, looked for first in `folder`."""
     nearby = [folder] if folder else []
     seen = {name.partition("/")[0].removesuffix(".py") for name in start} | {"lpmsim", "__main__"}
-    waiting, tops = list(start.items()), set(imported)
+    waiting, tops, scripts = list(start.items()), set(imported), set(start.values())
     while waiting or tops:
         for top in sorted(tops - seen):
             spec, is_nearby = _find(top, nearby)
@@ -302,6 +304,11 @@ def _with_imports(
             if path and name.endswith(".py") and (tree := parsed(path.read_bytes())):
                 nearby += _added_to_path(tree, path)
                 tops = _imported(tree, name)
+                for script in _run_by_path(tree, path) - scripts:
+                    scripts.add(script)
+                    waiting.append(
+                        (script.name if script.parent == folder else f"by-path/{script.name}", script)
+                    )
                 if "*" in tops and folder and path.parent == folder:
                     tops |= {sibling.stem for sibling in folder.glob("*.py")}
                 tops = set(filter(str.isidentifier, tops))
@@ -318,6 +325,13 @@ def _imported(tree: ast.Module, name: str) -> set[str]:
             )
             tops.add(str(first.value).partition(".")[0] if isinstance(first, ast.Constant) else "*")
     return tops
+
+
+def _run_by_path(tree: ast.Module, file: Path) -> set[Path]:
+    """The Python files that it may hand to `exec` or `runpy`."""
+    texts = (str(node.value) for node in ast.walk(tree) if isinstance(node, ast.Constant))
+    named = (start / text for text in texts if text.endswith(".py") for start in (file.parent, Path.cwd()))
+    return set(filter(os.path.isfile, named)) if looks_up_names(tree) else set()
 
 
 def _added_to_path(tree: ast.Module, file: Path) -> list[Path]:

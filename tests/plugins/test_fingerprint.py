@@ -152,6 +152,20 @@ def test_a_class_that_registers_its_subclasses():
     assert digest("13", "0", {"mine.py": source}) != digest(files={"mine.py": source})
 
 
+def test_a_decorator_that_runs_its_function():
+    source = "def now(f): return f()\n@now\ndef setup(): T.append(13)\ndef mine(): return T"
+    assert digest("13", "0", {"mine.py": source}) != digest(files={"mine.py": source})
+
+
+def test_a_file_that_is_run_by_its_path(tmp_path):
+    source = f"import runpy\ndef f(): return runpy.run_path({str(tmp_path / 'other.py')!r})"
+    write(tmp_path, {"study/mine.py": source})
+    digests = {
+        Sources(write(tmp_path, {"other.py": f"K = {k}"})).code_digest("study/mine.py:f") for k in (1, 2)
+    }
+    assert len(digests) == 2
+
+
 def test_it_is_the_same_under_any_name_line_ending_and_version_of_python(tmp_path):
     windows = {name.replace("mine", "new.name"): dedent(x).replace("\n", "\r\n") for name, x in FILES.items()}
     write(tmp_path / "elsewhere", windows)

@@ -78,6 +78,7 @@ KINDS = {
     "Q = collections.namedtuple('Q', 'x')\nq = Q(1)\ndef f(): return P().g() + q.x",
     "enum": "class E(enum.Enum):\n A = 7\n def g(self): return self.value\ne = E.A\ndef f(): return e.g()",
     "njit": "K = 7\n@numba.njit('f8(i4)')\ndef g(n): return g(n - 1) if n else K / 3\ndef f(): return g(1)",
+    "jitable": "@numba.extending.register_jitable\ndef g(): return 7\nf = numba.njit(lambda: g())",
     "vectorize": "@numba.vectorize\ndef g(x): return x * 7\ndef f(): return g(1.0)",
 }
 
