@@ -106,7 +106,7 @@ def capture(function: Callable[..., Any], is_library: IsLibrary) -> tuple[dict[s
             f"{name_of(function)} cannot be sent to workers{pickler.culprit()}: {error}. "
             "Make that value inside the function, or name the function as 'file.py:function'"
         ) from error
-    modules = {name.partition(".")[0] for name in pickler.libraries | pickler.imported}
+    modules = {name.partition(".")[0] for name in pickler.libraries | pickler.imported} - {"cloudpickle"}
     files = {FINGERPRINT: description.encode(), _LIBRARIES: "\n".join(sorted(modules)).encode()}
     return pickler.files | files | {"__init__.py": _INIT, _PICKLE: stream.getvalue()}, modules
 

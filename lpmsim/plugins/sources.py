@@ -8,6 +8,7 @@ import ast
 import hashlib
 import importlib
 import importlib.util
+import inspect
 import json
 import os
 import sys
@@ -16,7 +17,7 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from importlib import metadata
 from importlib.machinery import ModuleSpec, PathFinder
 from itertools import accumulate
@@ -150,7 +151,7 @@ class Sources:
         except (Exception, SystemExit) as error:
             what = reference if live.FINGERPRINT in bundle.files else location
             raise InputError(f"cannot import {what}: {describe_exception(error)}") from error
-        return found if callable(found) else _no_such_function(location, name, module)
+        return _as_function(found, name) if callable(found) else _no_such_function(location, name, module)
 
     def adopt(self, function: Callable[..., Any]) -> str:
         """Take in a live function as it is now, and return the reference by which it is known."""
@@ -266,6 +267,26 @@ def _live_digest(bundle: Bundle) -> str:
 def _no_such_function(location: str, name: str, module: ModuleType) -> Any:
     functions = [key for key, value in vars(module).items() if callable(value)]
     raise unknown(f"function in {location}", name, functions)
+
+
+def _as_function(found: Any, name: str) -> Callable[..., Any]:
+    """A partial or a callable object as a plain function, whose options and declarations can be read."""
+    inner = found.func if isinstance(found, partial) else found
+    if inner is found and (hasattr(found, "__wrapped__") or not inspect.isfunction(type(found).__call__)):
+        return found
+
+    def function(*arguments: Any, **options: Any) -> Any:
+        return found(*arguments, **options)
+
+    signature, fixed = inspect.signature(found, eval_str=True), found.keywords if inner is not found else {}
+    kept = [each for each in signature.parameters.values() if each.name not in fixed]
+    function.__name__, function.__annotations__ = (
+        name,
+        {each.name: each.annotation for each in kept if each.annotation is not each.empty},
+    )
+    traits = getattr(found, "lpmsim_traits", None) or getattr(inner, "lpmsim_traits", None)
+    vars(function).update(__signature__=signature.replace(parameters=kept), lpmsim_traits=traits)
+    return function
 
 
 def _import(location: str, bundle: Bundle) -> ModuleType:

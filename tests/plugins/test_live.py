@@ -122,6 +122,23 @@ def test_options_and_declarations_are_kept(tmp_path):
     assert estimator_traits(copy).loo and estimator_traits(copy).memory(lpmsim.Size(2), {}) == 16
 
 
+def test_partials_and_objects_have_options_too(tmp_path):
+    cell = """
+        @lpmsim.estimator(loo=True)
+        def f(x, *, fixed, free: "int" = 1): return fixed.sum() + free
+        @dataclasses.dataclass
+        class Method:
+            fixed: int
+            def __call__(self, x, *, free: int = 1): return self.fixed + free
+        both = functools.partial(f, fixed=np.ones(2)), Method(2)
+    """
+    copies = [copied(each, tmp_path) for each in notebook(IMPORTS, cell)["both"]]
+    for copy in copies:
+        assert {name: option.annotation for name, option in options_of(copy).items()} == {"free": int}
+        assert copy(None, free=3) == 5
+    assert estimator_traits(copies[0]).loo
+
+
 def test_the_global_generators_stay_global(tmp_path):
     cell = "from numpy.random import normal\nfrom random import random\nfrom scipy.stats import norm\n"
     function = notebook(
