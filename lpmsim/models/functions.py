@@ -1,4 +1,4 @@
-"""The functions of a latent position model: the link K, and the regression function f."""
+"""The functions of latent variables: the link K, the edge probabilities, and the regression function f."""
 
 import math
 from collections.abc import Callable
@@ -8,10 +8,34 @@ from typing import Literal
 import numpy as np
 
 from lpmsim.core.errors import InputError
+from lpmsim.core.matrices import require_dense
 from lpmsim.geometry.points import angles_of, distances_between
 from lpmsim.models.designs import Design
 
 LinkOption = Literal["gaussian", "box", "triangular", "power"] | Callable[..., np.ndarray]
+FunctionOption = Literal["sine", "cusp", "weierstrass"] | Callable[..., np.ndarray]
+
+_OCTAVES = 20  # of the Weierstrass function: rough down to a millionth of its period, far below any bandwidth
+
+
+@dataclass(frozen=True, eq=False)
+class EdgeProbabilities:
+    """A graph's `Sample.theta`, by its formula. Calling it builds the n x n matrix, with a zero diagonal."""
+
+    n: int
+    at: Callable[[np.ndarray, np.ndarray], np.ndarray]  # of two arrays of nodes, which broadcast
+    dense: np.ndarray | None = None  # the matrix, if the model has built it already
+
+    def __call__(self) -> np.ndarray:
+        if self.dense is not None:
+            return self.dense
+        require_dense(self.n, "a dense theta", "use theta.at(sources, targets)")
+        theta, nodes = np.empty((self.n, self.n)), np.arange(self.n)
+        step = max(1, 2**16 // self.n)
+        for start in range(0, self.n, step):
+            theta[start : start + step] = self.at(nodes[start : start + step, None], nodes)
+        np.fill_diagonal(theta, 0)
+        return theta
 
 
 @dataclass(frozen=True)
@@ -26,7 +50,7 @@ class Link:
 
 def link_of(link: LinkOption, link_power: float = 1.0) -> Link:
     if callable(link):
-        return Link(_checked(link))
+        return Link(_checked_link(link))
     if link == "gaussian":
         return Link(lambda t: np.exp(-(t * t)), math.sqrt(math.log(2)), math.inf)
     power = {"box": 0.0, "triangular": 1.0, "power": link_power}[link]
@@ -35,7 +59,7 @@ def link_of(link: LinkOption, link_power: float = 1.0) -> Link:
     return Link(lambda t: np.maximum(1 - t, 0.0) ** power, 1 - 0.5 ** (1 / power), 1.0, power)
 
 
-def _checked(plug_in: Callable[..., np.ndarray]) -> Callable[[np.ndarray], np.ndarray]:
+def _checked_link(plug_in: Callable[..., np.ndarray]) -> Callable[[np.ndarray], np.ndarray]:
     def K(t: np.ndarray) -> np.ndarray:
         with np.errstate(all="ignore"):  # far distances overflow harmlessly in links like 1 / (1 + e^t)
             values = np.asarray(plug_in(np.array(t, float).ravel()), float)
@@ -52,11 +76,6 @@ def _checked(plug_in: Callable[..., np.ndarray]) -> Callable[[np.ndarray], np.nd
     return K
 
 
-FunctionOption = Literal["sine", "cusp", "weierstrass"] | Callable[..., np.ndarray]
-
-_OCTAVES = 20  # rough down to a millionth of the first period, far below any bandwidth
-
-
 @dataclass(frozen=True)
 class RegressionFunction:
     """f, from n positions to n values. The constants are None for a plug-in, where they are unknown."""
@@ -69,7 +88,7 @@ class RegressionFunction:
 
 def function_of(f: FunctionOption, design: Design, m: float, a: float) -> RegressionFunction:
     if callable(f):
-        return RegressionFunction(_functions_checked(f))
+        return RegressionFunction(checked_function(f, "f"))
     if f == "cusp":
         return RegressionFunction(
             lambda x: np.minimum(distances_between(x, design.centre, design.circular), 1.0) ** a,
@@ -105,14 +124,16 @@ def _weierstrass(phase: Callable[[np.ndarray], np.ndarray], frequency: float, a:
     return RegressionFunction(f, a, L=float((moves / r**a).max()), B=float(amplitudes.sum()))
 
 
-def _functions_checked(plug_in: Callable[..., np.ndarray]) -> Callable[[np.ndarray], np.ndarray]:
-    def f(positions: np.ndarray) -> np.ndarray:
-        n = len(positions)
-        values = np.array(plug_in(positions.copy()), float)
+def checked_function(plug_in: Callable[..., np.ndarray], name: str) -> Callable[[np.ndarray], np.ndarray]:
+    """A user's function from the n nodes' latent variables to n finite values."""
+
+    def f(latent: np.ndarray) -> np.ndarray:
+        n = len(latent)
+        values = np.array(plug_in(latent.copy()), float)
         if values.shape not in ((n,), (n, 1)):
-            raise InputError(f"f returned shape {values.shape} for {n} positions: it should be ({n},)")
+            raise InputError(f"{name} returned shape {values.shape} for {n} nodes: it should be ({n},)")
         if not np.isfinite(values).all():
-            raise InputError("f returned a value that is not finite")
+            raise InputError(f"{name} returned a value that is not finite")
         return values.reshape(n)
 
     return f

@@ -2,24 +2,28 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import BeforeValidator, Field
 
 from lpmsim.core.declarations import Size, Values, model
-from lpmsim.core.errors import InputError
+from lpmsim.core.errors import InputError, NotApplicable
 from lpmsim.core.graph import Graph
-from lpmsim.core.matrices import require_dense
 from lpmsim.core.options import SEED, NonNegative, Positive, checked_options
+from lpmsim.core.replicate import shared
 from lpmsim.core.sample import Sample
 from lpmsim.geometry.points import distances_between, kd_tree
 from lpmsim.kernels import edges as kernels
 from lpmsim.models.designs import Design, DesignOption, design_of, unit_ball_volume
-from lpmsim.models.functions import FunctionOption, Link, LinkOption, function_of, link_of
+from lpmsim.models.functions import EdgeProbabilities, FunctionOption, Link, LinkOption, function_of, link_of
+from lpmsim.models.labels import LABEL_PARAMETERS, Labelling, ignored_by_labels, takes_label_parameters
 from lpmsim.smoothing.nadaraya_watson import nadaraya_watson
 
+MAX_NODES = 10**7
+MAX_DIMENSION = 32
+MAX_NODES_PAST_8_DIMENSIONS = 50_000  # there, no tree spares many pairs
+MAX_EDGES = 5 * 10**8
 MAX_CANDIDATES = 2 * 10**9
 _BATCH = 2**18  # pairs between returns to Python
 _ALWAYS_ALL_PAIRS = 1000  # nodes
@@ -30,24 +34,18 @@ _BIN_EDGES = np.sqrt(
     (np.arange(kernels.LAST_BIN - 4096, kernels.LAST_BIN + 1) << kernels.BIN_SHIFT).view(float)
 )
 
-Probabilities = Callable[[np.ndarray], np.ndarray]  # of pairs of nodes, 2 x k
+Fraction = Annotated[float, Field(gt=0, le=1)]
+Point = Annotated[list[float], BeforeValidator(lambda x: [x] if isinstance(x, int | float) else x)]
 
 
 def edge_probabilities(
     positions: np.ndarray, design: Design, link: Link, alpha: float, h_g: float
-) -> np.ndarray:
-    """The n x n matrix of expectations, with a zero diagonal."""
-    n = len(positions)
-    require_dense(n, "a dense theta", "use the positions and the link")
-    theta = np.empty((n, n))
-    step = max(1, 2**16 // n)
-    for start in range(0, n, step):
-        rows = slice(start, start + step)
-        theta[rows] = alpha * link.K(
-            distances_between(positions[rows, None], positions, design.circular) / h_g
-        )
-    np.fill_diagonal(theta, 0)
-    return theta
+) -> EdgeProbabilities:
+    def at(sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        ends = positions.take(sources, axis=0), positions.take(targets, axis=0)
+        return alpha * link.K(distances_between(*ends, design.circular) / h_g)
+
+    return EdgeProbabilities(len(positions), at)
 
 
 def expected_edges(n: int, design: Design, link: Link, alpha: float, h_g: float) -> float:
@@ -82,10 +80,7 @@ def sample_edges(
     radii[0] = 0
     bounds = kernels.probability_bounds(link.K(radii / h_g), alpha)
 
-    def probabilities(pairs: np.ndarray) -> np.ndarray:
-        ends = positions.take(pairs, axis=0)
-        return alpha * link.K(distances_between(ends[0], ends[1], design.circular) / h_g)
-
+    theta = edge_probabilities(positions, design, link, alpha, h_g)
     if n > _ALWAYS_ALL_PAIRS:
         candidates = _expected_pairs(n, design, h_g, lambda r: bounds[radii.searchsorted(r) - 1, 1])
         if candidates > MAX_CANDIDATES:
@@ -96,8 +91,8 @@ def sample_edges(
         # Both costs are in units of one pair in the all-pairs sampler.
         tree_cost = 40 * candidates + 200 * 2**d * n
         if math.comb(n, 2) > (tree_cost if n <= _MOST_NODES_FOR_ALL_PAIRS else 40 * candidates):
-            return _by_tree(rng, centred / span, bounds, probabilities)
-    return _by_all_pairs(rng, centred / span, bounds, probabilities)
+            return _by_tree(rng, centred / span, bounds, theta)
+    return _by_all_pairs(rng, centred / span, bounds, theta)
 
 
 def _key(rng: np.random.Generator) -> np.uint64:
@@ -105,7 +100,7 @@ def _key(rng: np.random.Generator) -> np.uint64:
 
 
 def _by_all_pairs(
-    rng: np.random.Generator, scaled: np.ndarray, bounds: np.ndarray, probabilities: Probabilities
+    rng: np.random.Generator, scaled: np.ndarray, bounds: np.ndarray, theta: EdgeProbabilities
 ) -> Graph:
     n, key = len(scaled), _key(rng)
     coordinates = np.ascontiguousarray(scaled.T)
@@ -114,13 +109,13 @@ def _by_all_pairs(
     for first in range(0, n, step):
         pairs, uniforms = kernels.sample_rows(coordinates, bounds, key, first, min(first + step, n), bits)
         if len(uniforms):
-            kernels.set_pairs(bits, pairs, uniforms < probabilities(pairs))
+            kernels.set_pairs(bits, pairs, uniforms < theta.at(*pairs))
     kernels.mirror(bits)
     return Graph.from_bits(bits)
 
 
 def _by_tree(
-    rng: np.random.Generator, scaled: np.ndarray, bounds: np.ndarray, probabilities: Probabilities
+    rng: np.random.Generator, scaled: np.ndarray, bounds: np.ndarray, theta: EdgeProbabilities
 ) -> Graph:
     order, coordinates, cells, boxes = kd_tree(scaled, kernels.LEAF_SIZE)
     tree = order, np.pad(coordinates, [(0, 0), (0, kernels.LEAF_SIZE)]), cells, boxes
@@ -136,19 +131,10 @@ def _by_tree(
             tree, bounds, _key(rng), waiting, top, edges, count, pairs, uniforms
         )
         if undecided:
-            joined = pairs[:, :undecided][:, uniforms[:undecided] < probabilities(pairs[:, :undecided])]
+            joined = pairs[:, :undecided][:, uniforms[:undecided] < theta.at(*pairs[:, :undecided])]
             edges[:, count : count + joined.shape[1]] = joined
             count += joined.shape[1]
     return Graph.from_edges(len(order), edges[0, :count], edges[1, :count])
-
-
-MAX_NODES = 10**7
-MAX_DIMENSION = 32
-MAX_NODES_PAST_8_DIMENSIONS = 50_000  # there, no tree spares many pairs
-MAX_EDGES = 5 * 10**8
-
-Fraction = Annotated[float, Field(gt=0, le=1)]
-Point = Annotated[list[float], BeforeValidator(lambda x: [x] if isinstance(x, int | float) else x)]
 
 
 def _design(parameters: Values) -> Design:
@@ -186,39 +172,58 @@ def _size(parameters: Values) -> Size:
     if edges > MAX_EDGES:
         raise InputError(f"about {edges:.2g} edges, past the limit of {MAX_EDGES:.0e}: lower n, h_g or alpha")
     coordinates = len(design.centre)
-    return Size(n, edges, coordinates, memory=20 * edges + (100 + 40 * coordinates) * n)
+    memory = 20 * edges + (100 + 48 * coordinates) * n + Labelling.among(parameters).memory(n, edges)
+    return Size(n, edges, coordinates, memory)
 
 
-def _nodes(
-    position_rng: np.random.Generator, noise_rng: np.random.Generator, design: Design, parameters: Values
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Positions, noiseless labels and labels."""
-    n = parameters["n"]
-    positions = design.draw(position_rng, n)
-    if parameters["x"] is not None:
-        positions[-1] = design.point(parameters["x"])
-    f = function_of(parameters["f"], design, parameters["m"], parameters["a"]).f(positions)
-    return positions, f, f + math.sqrt(parameters["sigma2"]) * _unit_noise(noise_rng, parameters["noise"], n)
+def _ignored(parameters: Values, task: str) -> dict[str, str]:
+    ignored = {}
+    if parameters["link"] != "power":
+        ignored["link_power"] = 'unless link = "power"'
+    if parameters["f"] not in ("sine", "weierstrass"):
+        ignored["m"] = 'unless f = "sine" or "weierstrass"'
+    if parameters["f"] not in ("cusp", "weierstrass"):
+        ignored["a"] = 'unless f = "cusp" or "weierstrass"'
+    if parameters["design"] not in ("uniform", "ramp"):
+        ignored |= dict.fromkeys(["low", "high"], 'unless design = "uniform" or "ramp"')
+    return ignored | ignored_by_labels(parameters, task, of_g=("f", "m", "a"))
 
 
-def _unit_noise(rng: np.random.Generator, noise: str, n: int) -> np.ndarray:
-    if noise == "laplace":
-        return rng.laplace(0, math.sqrt(1 / 2), n)
-    if noise == "student":  # 5 degrees of freedom: the fewest that leave a squared error a finite variance
-        return math.sqrt(3 / 5) * rng.standard_t(5, n)
-    return rng.standard_normal(n)
+def _positions(rng: np.random.Generator, design: Design, n: int, x: list[float] | None) -> np.ndarray:
+    positions = design.draw(rng, n)
+    if x is not None:
+        positions[-1] = design.point(x)
+    return positions
+
+
+def _graph(
+    rng: np.random.Generator, positions: np.ndarray, design: tuple, link: tuple, alpha: float, h_g: float
+) -> Graph:
+    """From the plain parameters of the design and the link, which `shared` can compare."""
+    return sample_edges(rng, positions, design_of(*design), link_of(*link), alpha, h_g)
 
 
 def _tau_cv(rng: np.random.Generator, parameters: Values) -> float:
     """The cross-validated bandwidth of Gaussian averaging on true positions: a median over pilot samples."""
-    design, taus = _design(parameters), []
+    design, labelling, taus = _design(parameters), Labelling.among(parameters), []
+    if labelling.uses_edges:
+        raise InputError("tau_cv is found before any graph is drawn, so labels cannot depend on the edges")
+    function = function_of(parameters["f"], design, parameters["m"], parameters["a"])
     for _ in range(min(25, max(3, 50_000 // parameters["n"]))):
-        positions, _f, labels = _nodes(rng, rng, design, parameters)
+        positions = _positions(rng, design, parameters["n"], parameters["x"])
+        labels = labelling.draw(rng, function.f(positions))["labels"]
         taus.append(nadaraya_watson(positions, labels, circular=design.circular, kernel="gaussian").tau)
     return float(np.median(taus))
 
 
-@model(settle=_settle, size=_size, quantities={"tau_cv": _tau_cv})
+@model(
+    tasks=("regression", "graphon", "links"),
+    settle=_settle,
+    size=_size,
+    quantities={"tau_cv": _tau_cv},
+    same_graph=("f", "m", "a", *LABEL_PARAMETERS),
+)
+@takes_label_parameters
 def lpm(
     rng: np.random.Generator,
     design_rng: np.random.Generator,
@@ -236,42 +241,47 @@ def lpm(
     f: FunctionOption = "sine",
     m: Annotated[float, Field(gt=0, le=1e6)] = 1.0,
     a: Fraction = 0.5,
-    sigma2: NonNegative = 0.5,
-    noise: Literal["gaussian", "laplace", "student"] = "gaussian",
     x: Point | None = None,
+    **labelling: Any,
 ) -> Sample:
     """Latent position model: nodes at distance r are joined with probability alpha K(r / h_g).
 
     Labels are f(position) plus noise of variance sigma2. With `x`, the last node sits there and is the
     only one scored.
     """
-    space, K = design_of(design, d, low, high), link_of(link, link_power)
-    about_nodes = {"n": n, "x": x, "f": f, "m": m, "a": a, "sigma2": sigma2, "noise": noise}
-    positions, means, labels = _nodes(
-        design_rng if fixed_design else rng, rng.spawn(1)[0], space, about_nodes
-    )
+    space, label_rng = design_of(design, d, low, high), rng.spawn(1)[0]
+    positions = _positions(design_rng if fixed_design else rng, space, n, x)
+    graph = shared(_graph, rng, positions, (design, d, low, high), (link, link_power), alpha, h_g)
     return Sample(
-        graph=sample_edges(rng, positions, space, K, alpha, h_g),
-        labels=labels,
-        f=means,
+        graph,
         positions=positions,
         target=None if x is None else n - 1,
         circular=space.circular,
-        theta=partial(edge_probabilities, positions, space, K, alpha, h_g),
+        theta=edge_probabilities(positions, space, link_of(link, link_power), alpha, h_g),
+        **Labelling(**labelling).draw(label_rng, function_of(f, space, m, a).f(positions), graph),
     )
 
 
 def lpm_parameters(**parameters: Any) -> Values:
-    """Every parameter of `lpm`: the given ones checked, the others at their defaults."""
-    return _settle(checked_options(lpm, parameters, "lpm"))
+    """Every parameter of `lpm`, for its theory: the given ones checked, the others at their defaults."""
+    settled = _settle(checked_options(lpm, parameters, "lpm"))
+    if Labelling.among(settled) != Labelling(settled["sigma2"], settled["noise"]):
+        raise NotApplicable("the theory covers only labels that are f(position) plus independent noise")
+    return settled
 
 
 def sample_lpm(n: int = 500, h_g: float = 0.1, *, seed: int = 0, **parameters: Any) -> Sample:
     """One sample of the `lpm` model, with `.graph`, `.positions`, `.f` and `.labels`.
 
-    It takes all the model's parameters. Under `fixed_design=True`, every seed gives the same positions.
+    n: the number of nodes.
+    h_g: the length scale of the link.
+    seed: sets the random numbers. Under `fixed_design=True`, every seed gives the same positions.
+    parameters: the model's others, such as `d`, `link` and `sigma2`.
+
+    >>> sample_lpm(100, 0.2, d=2).positions.shape
+    (100, 2)
     """
-    settled = lpm_parameters(n=n, h_g=h_g, **parameters)
+    settled = _settle(checked_options(lpm, {"n": n, "h_g": h_g, **parameters}, "lpm"))
     if math.comb(settled["n"], 2) > MAX_EDGES:
         _size(settled)
     return lpm(np.random.default_rng(SEED.check(seed, "seed")), np.random.default_rng([0, 1]), **settled)
