@@ -1,4 +1,4 @@
-"""The functions of latent variables: the link K, the edge probabilities, and the regression function f."""
+"""The functions of latent variables: the link K, and the regression function f."""
 
 import math
 from collections.abc import Callable
@@ -8,7 +8,6 @@ from typing import Literal
 import numpy as np
 
 from lpmsim.core.errors import InputError
-from lpmsim.core.matrices import require_dense
 from lpmsim.geometry.points import angles_of, distances_between
 from lpmsim.models.designs import Design
 
@@ -16,26 +15,6 @@ LinkOption = Literal["gaussian", "box", "triangular", "power"] | Callable[..., n
 FunctionOption = Literal["sine", "cusp", "weierstrass"] | Callable[..., np.ndarray]
 
 _OCTAVES = 20  # of the Weierstrass function: rough down to a millionth of its period, far below any bandwidth
-
-
-@dataclass(frozen=True, eq=False)
-class EdgeProbabilities:
-    """A graph's `Sample.theta`, by its formula. Calling it builds the n x n matrix, with a zero diagonal."""
-
-    n: int
-    at: Callable[[np.ndarray, np.ndarray], np.ndarray]  # of two arrays of nodes, which broadcast
-    dense: np.ndarray | None = None  # the matrix, if the model has built it already
-
-    def __call__(self) -> np.ndarray:
-        if self.dense is not None:
-            return self.dense
-        require_dense(self.n, "a dense theta", "use theta.at(sources, targets)")
-        theta, nodes = np.empty((self.n, self.n)), np.arange(self.n)
-        step = max(1, 2**16 // self.n)
-        for start in range(0, self.n, step):
-            theta[start : start + step] = self.at(nodes[start : start + step, None], nodes)
-        np.fill_diagonal(theta, 0)
-        return theta
 
 
 @dataclass(frozen=True)

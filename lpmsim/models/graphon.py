@@ -1,6 +1,7 @@
 """Graphs with independent edges of probability f(x_i, x_j): from a graphon, or from a dot product."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -9,11 +10,10 @@ from pydantic import Field
 from lpmsim.core.declarations import Size, Values, model
 from lpmsim.core.errors import InputError
 from lpmsim.core.graph import Graph, read_only
-from lpmsim.core.matrices import require_dense
+from lpmsim.core.matrices import FactoredMatrix, PairMatrix, require_dense
 from lpmsim.core.options import Positive, Probability
 from lpmsim.core.replicate import shared
 from lpmsim.core.sample import Sample
-from lpmsim.models.functions import EdgeProbabilities
 from lpmsim.models.labels import (
     LABEL_PARAMETERS,
     Labelling,
@@ -75,9 +75,24 @@ def graphon(
     return Sample(graph, positions=positions, theta=theta, **labels)
 
 
+@dataclass(frozen=True, repr=False)
+class _StoredMatrix(FactoredMatrix):
+    dense: np.ndarray
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.dense), len(self.dense)
+
+    def at(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        return self.dense[first, second]
+
+    def between(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        return self.dense[rows].take(columns, axis=1)
+
+
 def _dense_graph(
     rng: np.random.Generator, design_rng: np.random.Generator, x: np.ndarray, f: Any, alpha: float, rho: float
-) -> tuple[Graph, EdgeProbabilities]:
+) -> tuple[Graph, FactoredMatrix]:
     named: dict[str, Callable[..., np.ndarray]] = {
         "xy": np.multiply,
         "gaussian": lambda x, y: 0.9 * np.exp(-25 * (x - y) ** 2),
@@ -87,9 +102,7 @@ def _dense_graph(
     theta = rho * (named[f](x[:, None], x[None, :]) if isinstance(f, str) else _plug_in_values(f, x))
     np.fill_diagonal(theta, 0)
     graph = Graph.from_edges(len(x), *np.nonzero(np.triu(rng.random(theta.shape) < theta)))
-    return graph, EdgeProbabilities(
-        len(x), lambda sources, targets: theta[sources, targets], read_only(theta)
-    )
+    return graph, _StoredMatrix(read_only(theta))
 
 
 def _plug_in_values(f: Callable[..., np.ndarray], x: np.ndarray) -> np.ndarray:
@@ -151,16 +164,18 @@ def _size_of_rdpg(values: Values) -> Size:
     return Size(n, edges, d, memory)
 
 
-def _dot_product_graph(
-    rng: np.random.Generator, positions: np.ndarray, rho: float
-) -> tuple[Graph, EdgeProbabilities]:
-    def at(sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        ends = positions.take(sources, axis=0), positions.take(targets, axis=0)
-        return rho * np.einsum("...k,...k", *ends)
+def _dot_products(positions: np.ndarray, rho: float) -> PairMatrix:
+    def chance(sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        return rho * np.einsum("...k,...k", positions.take(sources, axis=0), positions.take(targets, axis=0))
 
-    theta, lengths = EdgeProbabilities(len(positions), at), np.linalg.norm(positions, axis=1) + 1e-12
+    return PairMatrix(len(positions), chance)
+
+
+def _dot_product_graph(rng: np.random.Generator, positions: np.ndarray, rho: float) -> Graph:
+    lengths = np.linalg.norm(positions, axis=1) + 1e-12
     groups, longest = groups_by_size(lengths, np.zeros(len(lengths)), _LENGTH_FACTOR)
-    return thinned_graph(rng, theta, groups, rho * np.outer(lengths[longest], lengths[longest])), theta
+    ceilings = rho * np.outer(lengths[longest], lengths[longest])
+    return thinned_graph(rng, _dot_products(positions, rho), groups, ceilings)
 
 
 @model(
@@ -189,6 +204,6 @@ def rdpg(
     position_rng, edge_rng, label_rng = rng.spawn(3)
     positions = np.ascontiguousarray(position_rng.dirichlet(np.full(d + 1, concentration), n)[:, :d])
     rho = _rho({"n": n, "d": d, "degree": degree, "rho": rho})
-    graph, theta = shared(_dot_product_graph, edge_rng, positions.copy(), rho)
+    graph, theta = shared(_dot_product_graph, edge_rng, positions, rho), _dot_products(positions, rho)
     labels = Labelling(**labelling).draw(label_rng, signal_of_positions(signal, positions), graph)
     return Sample(graph, positions=positions, theta=theta, **labels)

@@ -10,13 +10,14 @@ from pydantic import BeforeValidator, Field
 from lpmsim.core.declarations import Size, Values, model
 from lpmsim.core.errors import InputError, NotApplicable
 from lpmsim.core.graph import Graph
+from lpmsim.core.matrices import PairMatrix
 from lpmsim.core.options import SEED, NonNegative, Positive, checked_options
 from lpmsim.core.replicate import shared
 from lpmsim.core.sample import Sample
 from lpmsim.geometry.points import distances_between, kd_tree
 from lpmsim.kernels import edges as kernels
 from lpmsim.models.designs import Design, DesignOption, design_of, unit_ball_volume
-from lpmsim.models.functions import EdgeProbabilities, FunctionOption, Link, LinkOption, function_of, link_of
+from lpmsim.models.functions import FunctionOption, Link, LinkOption, function_of, link_of
 from lpmsim.models.labels import LABEL_PARAMETERS, Labelling, ignored_by_labels, takes_label_parameters
 from lpmsim.smoothing.nadaraya_watson import nadaraya_watson
 
@@ -40,12 +41,12 @@ Point = Annotated[list[float], BeforeValidator(lambda x: [x] if isinstance(x, in
 
 def edge_probabilities(
     positions: np.ndarray, design: Design, link: Link, alpha: float, h_g: float
-) -> EdgeProbabilities:
-    def at(sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
+) -> PairMatrix:
+    def chance(sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
         ends = positions.take(sources, axis=0), positions.take(targets, axis=0)
         return alpha * link.K(distances_between(*ends, design.circular) / h_g)
 
-    return EdgeProbabilities(len(positions), at)
+    return PairMatrix(len(positions), chance)
 
 
 def expected_edges(n: int, design: Design, link: Link, alpha: float, h_g: float) -> float:
@@ -100,7 +101,7 @@ def _key(rng: np.random.Generator) -> np.uint64:
 
 
 def _by_all_pairs(
-    rng: np.random.Generator, scaled: np.ndarray, bounds: np.ndarray, theta: EdgeProbabilities
+    rng: np.random.Generator, scaled: np.ndarray, bounds: np.ndarray, theta: PairMatrix
 ) -> Graph:
     n, key = len(scaled), _key(rng)
     coordinates = np.ascontiguousarray(scaled.T)
@@ -114,9 +115,7 @@ def _by_all_pairs(
     return Graph.from_bits(bits)
 
 
-def _by_tree(
-    rng: np.random.Generator, scaled: np.ndarray, bounds: np.ndarray, theta: EdgeProbabilities
-) -> Graph:
+def _by_tree(rng: np.random.Generator, scaled: np.ndarray, bounds: np.ndarray, theta: PairMatrix) -> Graph:
     order, coordinates, cells, boxes = kd_tree(scaled, kernels.LEAF_SIZE)
     tree = order, np.pad(coordinates, [(0, 0), (0, kernels.LEAF_SIZE)]), cells, boxes
     waiting, top = np.zeros((2 * len(cells) + 3, 2), np.int64), 1

@@ -9,12 +9,11 @@ from pydantic import Field
 from lpmsim.core.declarations import Size, Values, model
 from lpmsim.core.errors import InputError
 from lpmsim.core.graph import Graph
-from lpmsim.core.matrices import DENSE_NODES, BlockMatrix, BlockSize
+from lpmsim.core.matrices import DENSE_NODES, BlockMatrix, BlockSize, DegreeCorrectedMatrix, FactoredMatrix
 from lpmsim.core.options import Count, NonNegative, Positive, Probability
 from lpmsim.core.replicate import shared
 from lpmsim.core.sample import Sample
 from lpmsim.kernels.edges import block_edges
-from lpmsim.models.functions import EdgeProbabilities
 from lpmsim.models.labels import (
     LABEL_PARAMETERS,
     Labelling,
@@ -92,7 +91,7 @@ def _block_pairs(rng: np.random.Generator, levels: np.ndarray, classes: np.ndarr
 
 
 def thinned_graph(
-    rng: np.random.Generator, theta: EdgeProbabilities, groups: np.ndarray, ceilings: np.ndarray
+    rng: np.random.Generator, theta: FactoredMatrix, groups: np.ndarray, ceilings: np.ndarray
 ) -> Graph:
     """An exact sample from theta, which is at most `ceilings[a, b]` between groups a and b.
 
@@ -105,7 +104,7 @@ def thinned_graph(
         sources, targets = ends[:, start : start + _BATCH].astype(np.intp)
         ceiling = ceilings[groups[sources], groups[targets]]
         kept[start : start + _BATCH] = rng.random(len(sources)) * ceiling < theta.at(sources, targets)
-    return Graph.from_edges(theta.n, *ends.compress(kept, axis=1))
+    return Graph.from_edges(len(groups), *ends.compress(kept, axis=1))
 
 
 def groups_by_size(sizes: np.ndarray, classes: np.ndarray, factor: float) -> tuple[np.ndarray, np.ndarray]:
@@ -264,15 +263,11 @@ def _capped_sum(rising: np.ndarray, rate: float) -> np.ndarray:
 
 def _weighted_graph(
     rng: np.random.Generator, weights: np.ndarray, classes: np.ndarray, k: int, ratio: float, degree: float
-) -> tuple[Graph, EdgeProbabilities, np.ndarray]:
-    rates = _within_rate(weights, classes, ratio, degree) * np.where(np.eye(k, dtype=bool), 1.0, ratio)
-
-    def at(sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        return np.minimum(weights[sources] * weights[targets] * rates[classes[sources], classes[targets]], 1)
-
-    theta = EdgeProbabilities(len(weights), at)
+) -> tuple[Graph, np.ndarray]:
+    levels = _within_rate(weights, classes, ratio, degree) * np.where(np.eye(k, dtype=bool), 1.0, ratio)
+    theta = DegreeCorrectedMatrix(levels, classes, weights)
     groups, heaviest = groups_by_size(weights, classes, _WEIGHT_FACTOR)
-    return thinned_graph(rng, theta, groups, at(heaviest[:, None], heaviest)), theta, rates
+    return thinned_graph(rng, theta, groups, theta.between(heaviest, heaviest)), levels
 
 
 @model(
@@ -304,6 +299,6 @@ def dcsbm(
     class_rng, weight_rng, edge_rng, label_rng = rng.spawn(4)
     classes = shuffled_classes(class_sizes(n, k, shares), class_rng)
     weights = np.minimum((1 - weight_rng.random(n)) ** -tail, max_weight)
-    graph, theta, rates = shared(_weighted_graph, edge_rng, weights, classes, k, ratio, degree)
+    graph, levels = shared(_weighted_graph, edge_rng, weights, classes, k, ratio, degree)
     labels = Labelling(**labelling).draw(label_rng, signal_of_classes(signal, classes, k), graph)
-    return Sample(graph, theta=theta, blocks=classes, extras={"weights": weights, "rates": rates}, **labels)
+    return Sample(graph, theta=DegreeCorrectedMatrix(levels, classes, weights), blocks=classes, **labels)
