@@ -18,6 +18,7 @@ from lpmsim.models.labels import (
     LABEL_PARAMETERS,
     Labelling,
     Signal,
+    ignored_by_labels,
     signal_of_positions,
     takes_label_parameters,
 )
@@ -46,6 +47,7 @@ def _size(values: Values) -> Size:
     tasks=("graphon", "links", "regression"),
     settle=_settle,
     size=_size,
+    ignored=ignored_by_labels,
     same_graph=("signal", *LABEL_PARAMETERS),
 )
 @takes_label_parameters
@@ -182,6 +184,7 @@ def _dot_product_graph(rng: np.random.Generator, positions: np.ndarray, rho: flo
     tasks=("regression", "links", "graphon"),
     settle=_settle_rdpg,
     size=_size_of_rdpg,
+    ignored=ignored_by_labels,
     same_graph=("signal", *LABEL_PARAMETERS),
 )
 @takes_label_parameters

@@ -219,6 +219,7 @@ def _tau_cv(rng: np.random.Generator, parameters: Values) -> float:
     tasks=("regression", "graphon", "links"),
     settle=_settle,
     size=_size,
+    ignored=_ignored,
     quantities={"tau_cv": _tau_cv},
     same_graph=("f", "m", "a", *LABEL_PARAMETERS),
 )

@@ -173,6 +173,7 @@ def _block_graph(rng: np.random.Generator, levels: np.ndarray, classes: np.ndarr
     tasks=("graphon", "communities", "links", "regression"),
     settle=_settle,
     size=_size,
+    ignored=ignored_by_labels,
     same_graph=("signal", *LABEL_PARAMETERS),
 )
 @takes_label_parameters
@@ -274,6 +275,7 @@ def _weighted_graph(
     tasks=("communities", "links", "graphon", "regression"),
     settle=_settle_dcsbm,
     size=_size_of_dcsbm,
+    ignored=_ignored_by_dcsbm,
     same_graph=("signal", *LABEL_PARAMETERS),
 )
 @takes_label_parameters

@@ -4,9 +4,7 @@ import numpy as np
 import pytest
 from numpy.random import default_rng
 
-from lpmsim import InputError
-from lpmsim.core.declarations import model_traits
-from lpmsim.core.options import checked_options
+from lpmsim import InputError, draw_sample
 from lpmsim.models.graphon import fractal, graphon
 from lpmsim.models.matrices import bicluster, design_1d, design_2d
 from lpmsim.models.sbm import sbm
@@ -70,9 +68,8 @@ def test_hard_families():
     ],
 )
 def test_bad_parameters_are_refused(model, parameters, message):
-    traits = model_traits(model)
     with pytest.raises(InputError, match=message):
-        traits.size(traits.settle(checked_options(model, parameters, "model")))
+        draw_sample(model.__name__.replace("_", "-"), **parameters)
 
 
 @pytest.mark.parametrize("f", ["xy", "gaussian", "cusp", "fractal", lambda x, y: (x + y) / 2])
