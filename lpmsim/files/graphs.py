@@ -1,60 +1,318 @@
-"""Read a graph from a file, in the format that its extension names."""
+"""Read a graph from a file. In a table, a header or a column is used only if one reading fits."""
 
 import logging
+import re
+from dataclasses import replace
+from itertools import combinations, takewhile
 from os import PathLike
 from pathlib import Path
-from pkgutil import resolve_name
+from typing import Any
 
-from lpmsim.core.errors import InputError, counted
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lpmsim.core import convert
+from lpmsim.core.convert import WEIGHT, Converted, Negative, key, question, titled_ends
+from lpmsim.core.errors import InputError
 from lpmsim.core.graph import Graph
-from lpmsim.files.names import near_twins
-from lpmsim.files.source import Layout, reading, suffix_of
+from lpmsim.files.cells import (
+    MISSING,
+    NOT_A_WORD,
+    NUMBER,
+    SHEET_ERROR,
+    TOTAL,
+    VALUE,
+    all_numbers,
+    among,
+    counts_rows,
+    filled,
+    matching,
+    mostly,
+    numbered,
+    one_spelling,
+    sample,
+    text,
+    weights_in,
+)
+from lpmsim.files.formats import MATRICES, NETWORKS, format_of, read_matrix, read_network
+from lpmsim.files.source import Column, Layout, opened
+from lpmsim.files.table import INDEX, Table, read_table
 
-_READERS = {
-    ".mtx": "matrices:read_matrix_market",
-    ".mm": "matrices:read_matrix_market",
-    ".npz": "matrices:read_npz",
-    ".graphml": "networks:read_graphml",
-    ".gml": "networks:read_gml",
-    ".net": "networks:read_pajek",
-    ".paj": "networks:read_pajek",
-}
+_NOT_AN_END = rf"{INDEX}|{WEIGHT}|edge(id)?|type|interaction|t|\w*(time|timestamp|date|year)"
+_PAIR = (  # two titles that belong together
+    r"(\D{2,}|v|n)(1 (\1)2|0 (\1)1|a (\1)b|x (\1)y|i (\1)j)|u v|i j|a b"
+    r"|(source|from|start|head)(?P<noun>\D*) (target|to|end|tail)(?P=noun)"
+)
+_FRACTION = r"-?\d*[.,]\d*[1-9]\d*"
+_HEADER_OR_NOT = {"header": True}, {"header": False}
 
 
-def read_graph(path: str | PathLike[str]) -> Graph:
-    """The simple, undirected graph in a file. `graph.nodes` holds the nodes' names, as text.
+def read_graph(
+    path: str | PathLike[str],
+    *,
+    source: Column = None,
+    target: Column = None,
+    tie: Column = None,
+    header: bool | None = None,
+    separator: str | None = None,
+    encoding: str | None = None,
+    sheet: Column = None,
+    negative: Negative = None,
+) -> Graph:
+    """The simple, undirected graph in a file; `.nodes` has the names, as text. A warning says what is lost.
 
-    The file is an edge list (text or Parquet), Matrix Market, .npz, GraphML, GML or Pajek, and may
-    be gzipped. If directions, weights, loops or repeats are dropped, or two names
-    nearly agree, one logged line says so.
+    path: edges or a matrix (text, Excel, Parquet), .mtx, .npz, .npy, .mat, GraphML, GML, GEXF, Pajek or SIF.
+    source, target: the columns of the ends, by title or number from 1. `target` can be "A,B" or "rest".
+    tie: the column whose zeros are not edges, or "none". negative: "keep" or "drop" negative weights.
+    header, separator, encoding: of a text file. sheet: a sheet, a .mat variable or a Pajek network.
+
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     _ = Path(folder, "ties.csv").write_text("who,whom\\nAda,Bo\\nBo,Cy\\n")
+    ...     read_graph(Path(folder, "ties.csv"), header=True).nodes
+    ('Ada', 'Bo', 'Cy')
     """
-    graph, remarks = graph_and_remarks(Path(path).expanduser())
-    if remarks:
-        logging.getLogger("lpmsim").warning(describe(path, graph, remarks))
+    layout = Layout(source, target, tie, header, separator, encoding, sheet, negative)
+    graph, description = load_graph(Path(path).expanduser(), layout)
+    plain = re.search(r"\d edges?(; edges from columns [^;]*)?$", description)
+    logging.getLogger("lpmsim").log(logging.INFO if plain else logging.WARNING, description)
     return graph
 
 
 def load_graph(path: Path, layout: Layout) -> tuple[Graph, str]:
     """The graph in a file, and one line that says how it was read."""
-    graph, remarks = graph_and_remarks(path)
-    return graph, describe(path, graph, remarks)
-
-
-def graph_and_remarks(path: Path) -> tuple[Graph, list[str]]:
-    with reading(path):
-        reader = _READERS.get(suffix_of(path), "edge_list:read_edge_list")
-        edges = resolve_name(f"lpmsim.files.{reader}")(path)
-        if not edges.nodes:
+    with opened(path) as stream:
+        form = format_of(path, stream, layout.encoding)
+        if form in (".sif", ".adjlist"):  # a node, in SIF the kind of tie, and any number of neighbours
+            separator = layout.separator or ("tab" if b"\t" in stream.peek() else "space")
+            layout = replace(layout, source=1, target="rest", header=False, separator=separator)
+        if form in MATRICES + NETWORKS:
+            layout.refuse("source target header separator", f"a {form} file")
+            graph, notes = (read_matrix if form in MATRICES else read_network)(stream, form, layout)
+        else:
+            table = read_table(stream, form, layout, "sheet", holds_edges)
+            graph, notes = _as_matrix(table, layout) or _as_edges(table, form, layout)
+        if graph.n == 0:
             raise InputError("the graph has no nodes")
-    graph, remarks = edges.graph(), []
-    if dropped := edges.dropped(graph):
-        remarks.append(f"dropped {', '.join(dropped)}")
-    if twins := near_twins(edges.nodes):
-        remarks.append(
-            f"{twins[0]!r} and {twins[1]!r} are read as two nodes: if they are one, spell them alike"
-        )
-    return graph, remarks
+    return graph, convert.describe(path, graph, notes)
 
 
-def describe(path: str | PathLike[str], graph: Graph, remarks: list[str]) -> str:
-    return "; ".join([f"{path}: {counted(graph.n, 'node')}, {counted(graph.edges, 'edge')}", *remarks])
+def holds_edges(name: str, sheet: Table) -> bool:
+    return bool(re.match("edge|link|tie|arc|adjacency", key(name)) or any(map(titled_ends, sheet.top())))
+
+
+def _as_matrix(table: Table, layout: Layout) -> Converted | None:
+    """The graph, if the table is a square of numbers, with or without names above and beside it."""
+    width, top = len(table.columns), table.top()
+    if layout.source is not None or layout.target is not None or len(table) > width + len(top):
+        return None
+    if table.header is None:
+        first = next((row for row, cells in enumerate(top) if sum(map(bool, cells)) >= max(2, width - 1)), 0)
+        (corner, *titles), table = top[first], table.starting(first)
+        framed = len(table) == width and not re.fullmatch(NUMBER, corner) and len(set(titles)) == len(titles)
+        if layout.header or (layout.header is None and (framed or len(table) > width)):
+            table = replace(table.starting(1), header=[corner, *titles])
+    n = len(table)
+    columns, titles = table.columns[-n:], (table.header or [])[-n:]
+    if n < 2 or width - n not in (0, 1):
+        return None
+    if not all(matching(cells[:30], f"{VALUE}|{MISSING}|[xX]").all() for cells in columns):
+        return None
+    names = one_spelling(text(table.columns[0])).to_pylist() if width > n else []
+    matrix = np.array([np.where(filled(cells), weights_in(cells), 0) for cells in columns], np.float32).T
+    # A few edges with their weights can make a square too.
+    plain = not (matrix.diagonal() > 0).any() or (matrix == matrix.T).all() or np.isin(matrix, (0, 1)).all()
+    if not (names and set(names) == set(titles)) and (
+        titled_ends(table.header or []) or n < (3 if plain else 6)
+    ):
+        return None
+    names = names or [str(at + (titles[:1] != ["0"])) for at in range(n)]  # pandas counts from 0
+    nodes, order = convert.matrix_names(names, titles or names)
+    matrix = matrix[:, order]
+    np.fill_diagonal(matrix, np.nan_to_num(matrix.diagonal()))
+    graph, notes = convert.from_matrix(matrix, tuple(nodes), layout.tie, layout.negative)
+    return graph, [*table.notes, "an adjacency matrix", *notes]
+
+
+def _as_edges(table: Table, form: str, layout: Layout) -> Converted:
+    table = table if table.header else _below_header(table, layout)
+    if len(table) == 0:
+        raise InputError("it has a header but no edges")
+    source, *ends = _given_ends(table, layout) or _end_columns(table)
+    ends, notes = ends[form == ".sif" :], [*table.notes]
+    table.refuse(~filled(table.columns[source]), "names no node to start from. Complete or delete it")
+    named = np.array([filled(table.columns[end]) for end in ends], bool).reshape(len(ends), len(table))
+    if layout.target is None and not named.all():
+        doubt = f"{table.quote(int(named.argmin()))} does not name two nodes. It could be a node alone"
+        raise _ends_question(table, doubt, (source, ends[0]))
+    columns = [table.columns[source], *(table.columns[end] for end in ends)]
+    if not named.all():
+        columns[1:] = [cells.filter(rows) for cells, rows in zip(columns[1:], named, strict=True)]
+    if form == "two-mode":  # KONECT numbers both sides from 1
+        columns = [pc.binary_join_element_wise("LR"[at > 0], cells, "") for at, cells in enumerate(columns)]
+        notes.append("the two sides are named L1, L2, ... and R1, R2, ...")
+    names, numbers = numbered(columns)
+    others = [at for at in range(len(table.columns)) if at not in (source, *ends, *table.titled(INDEX))]
+    tie, weights = _weights(table, others if layout.target != "rest" else [], layout.tie, len(names))
+
+    rows = slice(None) if len(ends) == 1 and named.all() else np.nonzero(named)[1]
+    sources, targets = numbers[: len(table)][rows], numbers[len(table) :]
+    nodes, weights = tuple(names.to_numpy(False).tolist()), None if weights is None else weights[rows]
+    notes += [f"edges from columns {_titles(table, [source])} and {_titles(table, ends)}"]
+    notes += [f"ties from column {_titles(table, tie)}"] if tie else []
+    notes += [f"not used: {_titles(table, unused)}"] if (unused := sorted({*others} - {*tie})) else []
+    notes += _check_names(table, names, targets, layout)
+    graph, dropped = convert.from_pairs(nodes, sources, targets, weights, layout.negative)
+    return graph, notes + dropped
+
+
+def _titles(table: Table, columns: list[int]) -> str:
+    return ", ".join(repr(table.title(at)) for at in columns[:5]) + (", ..." if columns[5:] else "")
+
+
+def _below_header(table: Table, layout: Layout) -> Table:
+    """The edges, under their header if there is one. Titles and export details above it are dropped."""
+    top, header, fewest = table.top(), layout.header, 1 if layout.target == "rest" else 2
+    wide = [row for row, cells in enumerate(top) if sum(map(bool, cells)) >= fewest] or [0]
+    # Further down, "from,to" could be an edge between two words.
+    titled = [row for row in wide if titled_ends(top[row]) and (row == 0 or not _recurs(table, row))]
+    above_numbers = takewhile(lambda row: not all_numbers(list(top[row][:2])), wide)
+    wordy = [row for row in above_numbers if table.words_over_numbers(row) and not _recurs(table, row)]
+    if header is False or not (header or titled or wordy or _is_header(table, wide[0])):
+        return table.without_header(wide[0], titled_ends(table.comment))
+    row = (titled or wordy or wide)[0]
+    if row + 1 in wordy:
+        raise InputError(f"{table.quote(row + 1)} looks like a second header. Keep one")
+    return table.under(row)
+
+
+def _recurs(table: Table, row: int) -> bool:
+    """Whether one of the row's first two cells is a name in another row too."""
+    names = pa.array(list(filter(None, table.row(row)))[:2])
+    found = np.any([among(column, names) for column in table.columns[:2]], axis=0)
+    return bool(found.sum() > found[row])
+
+
+def _is_header(table: Table, row: int) -> bool:
+    """Whether a first row without the usual titles is a header. If it could be either, the user must say."""
+    cells, below = table.row(row), table.starting(row + 1)
+    if not cells[0] or len(cells) < 2 or len(below) == 0:
+        return not cells[0]
+    counts = [int(cell) for cell in cells[:3] if re.fullmatch("[0-9]{1,18}", cell)]
+    for edges in set(counts) & {len(below), len(below) / 2} if len(below) > 3 else ():
+        nodes = pc.count_distinct(pa.chunked_array(below.columns[0].chunks + below.columns[1].chunks)).as_py()
+        if sum(count >= nodes for count in counts[:2]) > (edges >= nodes and edges in counts[:2]):
+            raise question(f"{table.quote(row)} could count nodes and edges, or be an edge", *_HEADER_OR_NOT)
+    if matching(cells, NUMBER).any() or _recurs(table, row):
+        return False
+    shape = re.compile(r"\d+|^.$").sub  # what n12 has in common with n7, and a with b
+    shapes = {shape("0", name) for column in below.columns[:2] for name in column[:1000].to_pylist()}
+    if all("0" in shape("0", name) and shape("0", name) in shapes for name in cells[:2]):
+        return False
+    if re.fullmatch(_PAIR, f"{key(cells[0])} {key(cells[1])}") or (len(shapes) == 1 and "0" in min(shapes)):
+        return True
+    raise question(f"{table.quote(row)} could be a header or an edge", *_HEADER_OR_NOT)
+
+
+def _given_ends(table: Table, layout: Layout) -> list[int]:
+    """The column of sources, then those of targets, if the user names them."""
+    if (layout.source is None) != (layout.target is None):
+        raise InputError("give both --source and --target")
+    if layout.source is None:
+        return []
+    source = table.find(layout.source)
+    rest = layout.target == "rest" and not table.titled("rest")
+    return [source, *(range(source + 1, len(table.columns)) if rest else table.find_all(layout.target))]
+
+
+def _end_columns(table: Table) -> list[int]:
+    """The columns titled like source and target; or else the first two, if no other pair fits as well."""
+    if len(table.columns) < 2:
+        raise InputError("an edge list needs two columns. If some other mark parts them, give --separator")
+    table.refuse_untitled()
+    unlikely = table.titled(_NOT_AN_END) + [at for at in table.titled("id") if counts_rows(table.columns[at])]
+    free = [
+        at
+        for at, cells in enumerate(table.columns[:20])
+        if at not in unlikely and not mostly(cells[:999], _FRACTION)
+    ]
+    names = {at: sample(table.columns[at]) for at in free} if len(free) > 2 else {}
+    ends, first = titled_ends(table.header or []), free[:2]
+
+    def shared(pair: Any) -> float:
+        return len(names[pair[0]] & names[pair[1]]) / max(1, len(names[pair[0]] | names[pair[1]]))
+
+    if ends and names and not table.titled("source") and not {*ends} & {*first} and shared(first):
+        raise _ends_question(table, "the nodes could be in more than one pair of columns", ends, first)
+    if ends or len(free) == 2 or re.fullmatch(_PAIR, " ".join(key(table.title(at)) for at in first)):
+        return ends or first
+    if len(free) < 2:
+        raise _ends_question(table, f"{table.quote(0)} looks like a file of labels, not of edges", (0, 1))
+    if all(matching(table.columns[at][:999], r"[01]?(\.0*(e.00)?)?").mean() > 0.8 for at in free[1:3]):
+        raise _ends_question(table, "this looks like a matrix that is not square, not like edges", first)
+    # A column with few distinct cells holds weights or kinds.
+    rivals = [at for at in free[2:] if len(names[at]) >= max(3, min(len(names[end]) for end in first) / 2)]
+    pairs = [pair for pair in combinations(first + rivals, 2) if shared(pair) >= 0.8 * shared(first)]
+    third = table.columns[free[2]][:999]
+    listed = shared(free[1:3]) > 0 or not (table.header or all_numbers(third))
+    if listed and not matching(third, _FRACTION).any() and not filled(table.columns[free[-1]]).all():
+        doubt = "rows differ in their number of cells, as in an adjacency list or a list of nominations"
+        raise _ends_question(table, doubt, (first[0], "rest"), first)
+    if len(pairs) > 1:
+        doubt = f"{table.quote(0)}: the nodes could be in more than one pair of columns"
+        raise _ends_question(table, doubt, *sorted(pairs, key=shared, reverse=True)[:3], (first[0], "rest"))
+    return first
+
+
+def _ends_question(table: Table, doubt: str, *pairs: Any) -> InputError:
+    titles = [[at if at == "rest" else table.title(at) for at in pair] for pair in pairs]
+    return question(doubt, *({"source": source, "target": target} for source, target in titles))
+
+
+def _weights(table: Table, others: list[int], tie: Column, n: int) -> tuple[list[int], np.ndarray | None]:
+    """The column whose zeros are not edges, if there is one, and its values."""
+    if tie == "none":
+        return [], None
+    if tie is not None:
+        return [table.find(tie)], np.nan_to_num(weights_in(table.columns[table.find(tie)]))
+    if titled := [at for at in table.titled(WEIGHT) if at in others]:
+        return titled[:1], weights_in(table.columns[titled[0]])
+    for at in (at for at in others if matching(table.columns[at][:999], f"{VALUE}|{MISSING}").all()):
+        values, third = weights_in(table.columns[at]), at == 2 and not table.header  # or a time, from 0
+        if (third and (values == 0).any()) or convert.is_flag(values, len(table), n, len(others) == 1):
+            doubt = f"the rows with 0 in column {table.title(at)!r} could be edges or not"
+            raise question(doubt, {"tie": table.title(at)}, {"tie": "none"})
+        if third:
+            return [at], values
+    return [], None
+
+
+def _check_names(table: Table, names: pa.Array, targets: np.ndarray, layout: Layout) -> list[str]:
+    """Refuse names that are accidents of saving, and point out two that nearly agree."""
+    if pc.all(pc.ascii_is_decimal(names)).as_py():
+        return []
+    accidents = {
+        r"\d([.,]\d+)?[eE]\+\d\d": "has a name in exponent notation, which may have lost digits",
+        r"(?s).*[,;\t].*\n.*[,;\t].*": 'has whole rows between two quotation marks (")',
+    }
+    if matching(names, NUMBER).any() and matching(names, f"{NOT_A_WORD}|{TOTAL}").all():
+        accidents[f"{MISSING}|{SHEET_ERROR}|{TOTAL}"] = "has a total or a missing value among numbered nodes"
+    marked = matching(names, "[#%].*")
+    if (
+        table.separator == " "
+        and layout.source is None
+        and 0 < marked.mean() < 0.2 + 1 / len(names)
+        and not marked[targets].any()
+    ):
+        accidents["[#%].*"] = "could be a comment or an edge. If it is an edge, add --source 1 --target 2"
+    for pattern, problem in accidents.items():
+        if len(suspects := names.filter(matching(names, pattern))):
+            table.refuse(np.any([among(column, suspects) for column in table.columns], axis=0), problem)
+    plain = pc.utf8_trim(pc.utf8_lower(pc.utf8_normalize(names, "NFKC")), "#.")
+    counts = pc.value_counts(plain)
+    repeated = counts.field("values").filter(pc.greater(counts.field("counts"), 1))
+    twins = names.filter(among(plain, repeated[:1]))[:2].to_pylist()
+    return (
+        [f"{twins[0]!r} and {twins[1]!r} are two nodes: if they are one, spell them alike"] if twins else []
+    )

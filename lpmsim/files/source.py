@@ -1,71 +1,54 @@
-"""A data file's bytes or text, within the limits on size."""
+"""A data file's bytes and text, within the limits on size, and what the user says about it."""
 
+import bz2
 import gzip
+import lzma
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from io import BytesIO, TextIOWrapper
+from io import BufferedReader, TextIOWrapper
 from pathlib import Path
+from typing import Any
 
-from lpmsim.core.errors import InputError
+from lpmsim.core.errors import InputError, unknown
 
 MB = 10**6
 MAX_BYTES = 1000 * MB
 MAX_ROWS = 50_000_000
 MAX_NODES = 10_000_000
-MAX_EXPANSION = 100  # under gzip, an edge list shrinks only a few times
-_ANY_EXPANSION_UP_TO = 50 * MB
+MAX_EXPANSION = 100  # compressed, an edge list shrinks only a few times
+_PACKED: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
-_UNREAD = {
-    "a spreadsheet: save the sheet as CSV UTF-8": (".xlsx", ".xlsm", ".xls", ".ods", ".numbers"),
-    "a pickle, which could run code: save it as CSV or Parquet": (".pkl", ".pickle", ".gpickle"),
-    "an archive: unpack it first (of compressed files, .gz is read)": (".zip", ".tar", ".tgz", ".bz2", ".xz"),
-    "in a format that is not read: save it as CSV": (".json", ".gexf", ".dot", ".mat", ".npy", ".adjlist"),
-}
+Column = str | int | None  # a title, or a number from 1
 
 
 @dataclass(frozen=True)
 class Layout:
-    """What the user says about a graph's file. `read_graph` describes each option."""
+    """The options of `read_graph`."""
 
-    source: str | int | None = None
-    target: str | int | None = None
-    tie: str | int | None = None
+    source: Column = None
+    target: Column = None
+    tie: Column = None
     header: bool | None = None
     separator: str | None = None
     encoding: str | None = None
-    sheet: str | int | None = None
+    sheet: Column = None
     negative: str | None = None
 
+    def __post_init__(self) -> None:
+        if self.negative not in (None, "keep", "drop"):
+            raise unknown("negative", self.negative, ["keep", "drop"])
 
-@contextmanager
-def reading(path: Path) -> Iterator[None]:
-    """Put the file's name before the message of any fault found in it."""
-    try:
-        yield
-    except (InputError, OSError, EOFError, zlib.error) as error:
-        raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
-
-
-@contextmanager
-def parsing(form: str) -> Iterator[None]:
-    """For a library's parser, which may raise anything on a damaged file."""
-    try:
-        yield
-    except InputError:
-        raise
-    except Exception as error:
-        raise InputError(f"not a valid {form} file ({str(error)[:200] or 'it ends early'})") from None
+    def refuse(self, names: str, form: str) -> None:
+        """No option is ignored."""
+        if given := [name for name in names.split() if getattr(self, name) is not None]:
+            raise InputError(f"the option {given[0]} does not apply to {form}")
 
 
 def suffix_of(path: Path) -> str:
     """The extension that names the format, such as ".csv" for "Edges.CSV.gz"."""
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
-    for problem, suffixes in _UNREAD.items():
-        if suffix in suffixes:
-            raise InputError(f"this is {problem}")
-    return suffix
+    return (Path(path.stem) if path.suffix.lower() in _PACKED else path).suffix.lower()
 
 
 def check_limit(count: int, limit: int, what: str) -> None:
@@ -73,28 +56,56 @@ def check_limit(count: int, limit: int, what: str) -> None:
         raise InputError(f"{count:,} {what} are past the limit of {limit:,}")
 
 
-def read_bytes(path: Path, limit: int = MAX_BYTES) -> bytes:
-    check_limit(path.stat().st_size, limit, "bytes")
-    zipped = path.suffix.lower() == ".gz"
-    content = BytesIO()
-    with path.open("rb") as stored:
-        stream = gzip.GzipFile(fileobj=stored) if zipped else stored
-        while chunk := stream.read(8 * MB):
-            content.write(chunk)
-            check_limit(content.tell(), limit, "unpacked bytes")
-            if zipped and content.tell() > max(_ANY_EXPANSION_UP_TO, MAX_EXPANSION * stored.tell()):
-                raise InputError(
-                    f"it unpacks to over {MAX_EXPANSION} times its size. If it is sound, unzip it"
-                )
-    return content.getvalue()
-
-
-def read_text(path: Path, limit: int = MAX_BYTES) -> str:
-    """The file's text, with every kind of line end as a newline."""
+@contextmanager
+def opened(path: Path) -> Iterator[BufferedReader]:
+    """The file's bytes, unpacked. The file's name goes before the message of any fault found in it."""
     try:
-        return TextIOWrapper(BytesIO(read_bytes(path, limit)), encoding="utf-8-sig").read()
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
+        size, opener = path.stat().st_size, _PACKED.get(path.suffix.lower(), open)
+        check_limit(size, MAX_BYTES, "bytes")
+        if opener is not open or size > 2 * MAX_ROWS:
+            _measure(opener(path, "rb"), size)
+        with BufferedReader(opener(path, "rb"), 2**16) as stream:
+            yield stream
+    except UnicodeError as error:
         raise InputError(
-            f"line {line} is not UTF-8 text: save the file as UTF-8 (in a spreadsheet, as 'CSV UTF-8')"
+            f"{path}: this is not {getattr(error, 'encoding', 'UTF-8').upper()} text. Add --encoding cp1252 "
+            "(Excel's CSV in Western Europe and the Americas), --encoding utf-16, or whichever it is"
         ) from None
+    except (InputError, OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+        raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
+
+
+def _measure(stream: BufferedReader, packed_size: int) -> None:
+    """Check the limits before anything is held."""
+    import numpy as np
+
+    size = lines = 0
+    with stream:
+        while chunk := stream.read(MB):
+            size += len(chunk)
+            lines += int(np.count_nonzero(np.frombuffer(chunk, np.uint8) == ord("\n")))
+            check_limit(size, MAX_BYTES, "unpacked bytes")
+            check_limit(lines - 1, MAX_ROWS, "lines")
+            if size > max(50 * MB, MAX_EXPANSION * packed_size):
+                raise InputError(
+                    f"it unpacks to over {MAX_EXPANSION} times its size. If it is sound, unpack it"
+                )
+
+
+@contextmanager
+def parsing(form: str) -> Iterator[None]:
+    """For a library's parser, which may raise anything on a damaged file."""
+    try:
+        yield
+    except (InputError, UnicodeDecodeError):
+        raise
+    except Exception as error:
+        raise InputError(f"not a valid {form} file ({str(error)[:200] or 'it ends early'})") from None
+
+
+def decoded(stream: Any, encoding: str | None, errors: str = "strict") -> TextIOWrapper:
+    """The text, with every kind of line end as a newline."""
+    try:
+        return TextIOWrapper(stream, encoding or "utf-8", errors)
+    except LookupError:
+        raise InputError(f"unknown encoding {encoding!r}. Common ones are utf-8, cp1252 and utf-16") from None

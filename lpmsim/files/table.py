@@ -1,40 +1,61 @@
-"""A table of text cells, from delimited text or Parquet. Edge lists and label sheets are such tables."""
+"""Tables from delimited text, workbooks and Parquet. Edge lists, matrices and label sheets are all tables."""
 
+import csv
 import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
+from io import BufferedReader, BytesIO, StringIO
+from itertools import chain, zip_longest
+from statistics import mode
+from typing import Any, TextIO, TypeVar
+from zipfile import ZipFile
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from pyarrow import csv as arrow_csv
 
-from lpmsim.core.errors import InputError
-from lpmsim.files.cells import MISSING, NUMBER, all_numbers, flags, matching
-from lpmsim.files.delimited import MAX_CELLS, split_text
-from lpmsim.files.source import MAX_BYTES, MAX_ROWS, check_limit, parsing, read_bytes, read_text, suffix_of
+from lpmsim.core.convert import key, question, titled
+from lpmsim.core.errors import InputError, counted, unknown
+from lpmsim.files.cells import NOT_A_WORD, NUMBER, Cells, all_numbers, counts_rows, filled, matching, text
+from lpmsim.files.source import MAX_BYTES, MAX_ROWS, MB, Column, Layout, check_limit, decoded, parsing
 
-TOP_ROWS = 30  # a header is looked for among these
-SAMPLE = 1000  # rows that show what a column holds
+T = TypeVar("T")
+
+MAX_COLUMNS = 10_001  # a matrix of 10,000 nodes, and their names
+MAX_CELLS = 200_000_000
+MAX_SHEET_CELLS = 20_000_000
+WORKBOOKS = (".xlsx", ".xlsm", ".xls")
+INDEX = r"|index|unnamed\d+|indexlevel\d+|row(n[or]|number|names?|id)?"  # pandas's, R's and polars's rows
+
+_MARKS = {"tab": "\t", r"\t": "\t", "space": " "}
+_QUOTED = '"[^"\n]*"'
+_NETWORKX_DATA = r"(?m)[ \t,;]\{(?:(?:'.*)?'weight': (?:np\.\w+\()?([^,)}]*).*|'.*|)\}$"
 
 
 @dataclass(frozen=True)
 class Table:
-    columns: list[pa.Array]  # text; an empty cell is ""
+    columns: list[Cells]  # chunked
     lines: np.ndarray  # where each row stands in the file, from 1
-    separator: str | None  # None for Parquet
-    header: list[str] | None = None
+    header: list[str] | None = None  # until it is found, the header of a text or a sheet is among the rows
+    separator: str | None = None
+    comment: Sequence[str] = ()  # the cells of the last comment above the rows, which may be their titles
+    notes: Sequence[str] = ()
 
     def __len__(self) -> int:
         return len(self.lines)
 
     def row(self, row: int) -> list[str]:
-        return [column[row].as_py() for column in self.columns]
+        return [text(column[row : row + 1])[0].as_py() for column in self.columns]
+
+    def top(self) -> list[tuple[str, ...]]:
+        """The rows among which a header is looked for."""
+        return list(zip(*(text(column[:30]).to_pylist() for column in self.columns), strict=True))
 
     def place(self, row: int) -> str:
         return f"{'line' if self.separator else 'row'} {self.lines[row]}"
 
     def quote(self, row: int) -> str:
-        """The row's place and its first cells, for a message."""
         return f"{self.place(row)} ({', '.join(filter(None, self.row(row)))[:60]!r})"
 
     def refuse(self, rows: np.ndarray, problem: str) -> None:
@@ -42,71 +63,284 @@ class Table:
         if rows.any():
             raise InputError(f"{self.quote(int(rows.argmax()))} {problem}")
 
-    def title(self, column: int) -> str:
-        return repr(self.header[column]) if self.header and self.header[column] else str(column + 1)
+    def title(self, column: int) -> str | int:
+        """What an option calls the column."""
+        titles = self.header or [""] * len(self.columns)
+        return titles[column] if titles[column] and titles.count(titles[column]) == 1 else column + 1
 
     def titled(self, pattern: str) -> list[int]:
-        """The columns whose `key` the regular expression matches."""
-        return find(self.header or [], pattern)
+        return titled(self.header or [], pattern)
 
-    def text_over_numbers(self, row: int) -> list[bool]:
-        """For each column, whether it has a word in this row and numbers below."""
-        words = ~matching(pa.array(self.row(row)), f"{NUMBER}|{MISSING}")
-        return [
-            word and all_numbers(cells[row + 1 :][:SAMPLE])
-            for word, cells in zip(words, self.columns, strict=True)
-        ]
+    def find(self, column: Column) -> int:
+        return _place_of(column, self.header or [""] * len(self.columns), "column")
+
+    def find_all(self, columns: Column) -> list[int]:
+        """The columns of "A,B,C"."""
+        titles = [str(columns)] if columns in (self.header or []) else str(columns).split(",")
+        return [self.find(title.strip()) for title in titles]
+
+    def words_over_numbers(self, row: int) -> bool:
+        """Whether a column has a word in this row and numbers below."""
+        columns = (column[row : row + 1000] for column in self.columns[:20])
+        return any(not matching(cells[:1], NOT_A_WORD)[0] and all_numbers(cells[1:]) for cells in columns)
 
     def where(self, kept: np.ndarray) -> "Table":
         if kept.all():
             return self
         return replace(self, columns=[column.filter(kept) for column in self.columns], lines=self.lines[kept])
 
+    def starting(self, row: int) -> "Table":
+        return replace(self, columns=[column[row:] for column in self.columns], lines=self.lines[row:])
+
     def under(self, row: int) -> "Table":
         """The rows below `row`, which is their header. Copies of it, as in joined files, are dropped."""
-        header = self.row(row)
-        copies = np.ones(len(self), bool)
-        for column, title in zip(self.columns, header, strict=True):
-            copies &= flags(pc.equal(column, title))
-        body = replace(self, header=header).where(~copies & (np.arange(len(self)) > row))
-        named = max((column + 1 for column, title in enumerate(header) if title), default=0)
-        for column in body.columns[named:]:
-            body.refuse(
-                filled(column),
-                f"has more cells than the header on {self.place(row)}. "
-                "Name every column, and put quotes round any cell that holds the separator",
-            )
-        return body._without_empty_columns()
+        header, body = self.row(row), self.starting(row + 1)
+        copies = np.full(len(body), not all_numbers(header))
+        for column, title in zip(body.columns, header, strict=True):
+            copies &= copies.any() and pc.equal(column, title).to_numpy()
+        return replace(body.where(~copies), header=header).trimmed()
 
-    def _without_empty_columns(self) -> "Table":
-        titles = self.header or [""] * len(self.columns)
-        kept = [index for index, title in enumerate(titles) if title or filled(self.columns[index]).any()]
-        header = self.header and [titles[index] for index in kept]
-        return replace(self, columns=[self.columns[index] for index in kept], header=header)
+    def without_header(self, first: int, known: object) -> "Table":
+        """The rows from `first` on, titled by a comment above them that has `known` titles or separators."""
+        body = replace(self.starting(first), notes=[*self.notes, *[f"skipped {self.quote(0)}"] * (first > 0)])
+        fits = len(self.comment) == len(self.columns) and not matching(list(self.comment), NUMBER).any()
+        return replace(body, header=list(self.comment)) if fits and (known or self.separator != " ") else body
 
+    def refuse_untitled(self) -> None:
+        """A cell past the header's end is most often half of a name or a number."""
+        last = max((at for at, title in enumerate(self.header or []) if title), default=len(self.columns))
+        for column in self.columns[last + 1 :]:
+            self.refuse(filled(column), "has more cells than the header. Quote any that holds the separator")
 
-# What pandas, R and Polars call the row numbers that they add.
-INDEX = r"|index|unnamed\d+|indexlevel\d+|row(n[or]|number|names?|id)?"
-
-
-def key(title: str) -> str:
-    """A column's name without letter case, spaces or punctuation."""
-    return re.sub(r"[\W_]", "", title.casefold())
-
-
-def find(titles: list[str], pattern: str) -> list[int]:
-    return [column for column, title in enumerate(titles) if re.fullmatch(pattern, key(title))]
+    def trimmed(self) -> "Table":
+        """Without empty rows, and without columns that have neither cells nor a title."""
+        titles, kept, used = self.header or [""] * len(self.columns), [], np.zeros(len(self), bool)
+        for at, column in enumerate(self.columns):
+            if titles[at] or filled(column[:99]).any() or filled(column).any():
+                kept.append(at)
+                used |= used.all() or filled(column)
+        header = self.header and [titles[at] for at in kept]
+        return replace(self, columns=[self.columns[at] for at in kept], header=header).where(used)
 
 
-def filled(cells: pa.Array) -> np.ndarray:
-    return flags(pc.not_equal(cells, ""))
+def choose(parts: Mapping[str, T], wanted: Column, option: str, *tests: Callable[[str, T], Any]) -> str:
+    """The sheet, matrix or network that the user names, or else the only one that passes the tests."""
+    names = list(parts) if wanted is None else [list(parts)[_place_of(wanted, list(parts), "sheet")]]
+    for test in tests:
+        names = [name for name in names if len(names) > 1 and test(name, parts[name])] or names
+    if len(names) > 1:
+        raise question(f"{len(names)} parts of it could be meant", *({option: name} for name in names))
+    if not names:
+        raise InputError("it holds no graph")
+    return names[0]
 
 
-def read_table(path: Path) -> Table:
-    """The file's rows. In a text file the header, if any, is still among them."""
-    if suffix_of(path) in (".parquet", ".pq"):
-        return _read_parquet(read_bytes(path))
-    return Table(*split_text(read_text(path)))._without_empty_columns()
+def _place_of(wanted: Column, titles: Sequence[str], kind: str) -> int:
+    """The column or sheet with this title or, failing that, this number. An integer is a number first."""
+    numbered = re.fullmatch("[0-9]{1,9}", str(wanted)) and 1 <= int(str(wanted)) <= len(titles)
+    for spell in () if numbered and isinstance(wanted, int) else (str, key):
+        same = [at for at, title in enumerate(titles) if title and spell(title) == spell(wanted)]
+        if len(same) > 1:
+            raise InputError(f"{len(same)} {kind}s are named {wanted!r}. Give its number, from 1")
+        if same:
+            return same[0]
+    if numbered:
+        return int(str(wanted)) - 1
+    raise unknown(kind, wanted, [title or str(at) for at, title in enumerate(titles[:50], 1)])
+
+
+def read_table(stream: BufferedReader, form: str, layout: Layout, option: str, *tests: Any) -> Table:
+    """A file's rows. `option` and `tests` are for `choose`, in a workbook."""
+    if form in WORKBOOKS:
+        layout.refuse("separator", "a workbook")
+        sheets = _read_workbook(stream.read())
+        name = choose(sheets, layout.sheet, option, lambda _, sheet: len(sheet.columns) > 1, *tests)
+        table = replace(sheets[name], notes=[f"sheet {name!r}"])
+    elif form in (".parquet", ".pq"):
+        layout.refuse("separator header sheet", "Parquet")
+        table = _read_parquet(stream.read())
+    else:
+        layout.refuse("sheet", "a text file")
+        table = _Text(decoded(stream, layout.encoding), layout.separator).table()
+    if not table.columns:
+        raise InputError("it is empty: there are no rows of data")
+    return table
+
+
+class _Text:
+    """Arrow parses each regular block of lines. The first, and any with comments or short rows, go by row."""
+
+    def __init__(self, stream: TextIO, separator: str | None) -> None:
+        self.stream = stream
+        self.head = (stream.read(2**16) + stream.readline(MB)).removeprefix("\ufeff")
+        sample = re.sub(_QUOTED, "_", re.sub(_NETWORKX_DATA, "", self.head))
+        lines = [line for line in map(str.strip, sample.split("\n")) if line]
+        lines = ([line for line in lines if line[0] not in "#%"] or lines or [""])[:200]
+        self.mark = _MARKS.get(separator, separator) if separator else _separator(lines)
+        if len(self.mark) != 1 or not self.mark.isascii() or self.mark in '"\n\r\0':
+            raise InputError(f"separator = {separator!r}: should be one character, or tab, or space")
+        self.width = mode(len(self.split(line)) for line in lines)
+        self.numbered = all_numbers([(self.split(line) or [""])[0] for line in lines[len(lines) // 2 :]])
+        self.line = 0  # the last that was read
+        self.starts: list[np.ndarray] = []  # each row's line, block by block
+        self.comments: dict[int, str] = {}
+
+    def table(self) -> Table:
+        block, parts = self.head, list[list[Cells]]()
+        usual_weight = "1" if "'weight'" in block else ""
+        while block:
+            if "\0" in block:
+                raise UnicodeError
+            if "{" in block:
+                block = re.sub(_NETWORKX_DATA, lambda data: self.mark + (data[1] or usual_weight), block)
+            if self.mark == " " and "#" in block:  # a comment after a row
+                block = re.sub(r'(?m)^([^#%"\n]*[^#%"\s])[ \t]+# .*', r"\1", block)
+            parts.append((parts and self.by_arrow(block)) or self.by_row(block))
+            _check_size(sum(map(len, self.starts)), max(map(len, parts)))
+            block = self.stream.read(2 * MB) + self.stream.readline(MAX_BYTES)
+        for part, starts in zip(parts, self.starts, strict=True):
+            part += [pa.repeat("", len(starts))] * (max(map(len, parts)) - len(part))
+        lines = np.concatenate([np.empty(0, np.int32), *self.starts])
+        above = [words for line, words in self.comments.items() if line < lines[:1].sum()]
+        skipped = len(self.comments) - len(above)
+        notes = [f"skipped {counted(skipped, 'comment')} among the rows"] if skipped else []
+        columns = [pa.chunked_array(chunks) for chunks in zip(*parts, strict=True)]
+        return Table(columns, lines, None, self.mark, self.split("".join(above[-1:])), notes).trimmed()
+
+    def by_arrow(self, block: str) -> list[Cells] | None:
+        """The block's columns, if each line is one row and all have one width."""
+        quoted, spaced = '"' in block, self.mark != " " and (" " in block or not block.isascii())
+        if any(mark in block and re.search(f"(?m)^[ \t]*{mark}", block) for mark in "#%`"):
+            return None
+        if quoted and (block.count('"') % 2 or (spaced and ' "' in block)):
+            return None
+        content = (block.replace("\t", " ") if self.mark == " " else block).encode()
+        types = {f"f{at}": pa.string() for at in range(content.partition(b"\n")[0].count(ord(self.mark)) + 1)}
+        reading = arrow_csv.ReadOptions(use_threads=False, block_size=2**30, autogenerate_column_names=True)
+        splitting = arrow_csv.ParseOptions(delimiter=self.mark, ignore_empty_lines=False)
+        typing = arrow_csv.ConvertOptions(check_utf8=False, column_types=types)
+        try:
+            found = arrow_csv.read_csv(pa.BufferReader(content), reading, splitting, typing)
+        except pa.ArrowInvalid:
+            return None
+        columns = [pc.utf8_trim_whitespace(cells.chunk(0)) if spaced else cells.chunk(0) for cells in found]
+        if self.mark == " ":  # a second space makes an empty cell
+            columns = [cells for cells in columns if filled(cells).any()]
+        uneven = self.mark == " " and not all(filled(cells).all() for cells in columns)
+        if uneven or not columns or (quoted and len(found) != block.count("\n")):
+            return None
+        self.starts.append(np.arange(self.line + 1, self.line + 1 + len(found), dtype=np.int32))
+        self.line += len(found)
+        return columns
+
+    def by_row(self, block: str) -> list[Cells]:
+        by_line = dict(self.rows(StringIO(block)))
+        rows = list(by_line.values())
+        if not self.starts and self.has_row_names(rows):
+            rows[0].insert(0, "")
+        _check_size(len(rows), max(map(len, rows), default=0))
+        self.starts.append(np.array(list(by_line), np.int32))
+        return [pa.array(cells, pa.string()) for cells in zip_longest(*rows, fillvalue="")]
+
+    def rows(self, lines: Iterator[str]) -> Iterator[tuple[int, list[str]]]:
+        started = bool(self.starts)
+        for line in lines:
+            self.line += 1
+            if not (bare := line.strip()) or (bare[0] in "s`" and re.fullmatch(r"sep=.?|```\w*", bare)):
+                continue
+            if bare[0] in "#%" and self.is_comment(bare, started):
+                self.comments[self.line] = bare.lstrip("#% ")
+            else:
+                started = True
+                yield self.line, self.split_quoted(line, lines) if '"' in line else self.split(line)
+
+    def is_comment(self, line: str, started: bool) -> bool:
+        """A mark that stands apart starts a comment. In "#tag" it does only if the line cannot be a row."""
+        if not line[1:2].strip("#% \t") or len(self.split(re.sub(_QUOTED, "_", line))) != self.width:
+            return True
+        return self.numbered and (self.mark == " " or not started or line[1].isdigit())
+
+    def split(self, line: str) -> list[str]:
+        if self.mark == " ":
+            return list(filter(None, line.strip().replace("\t", " ").split(" ")))
+        return [cell.strip() for cell in line.split(self.mark)]
+
+    def split_quoted(self, line: str, rest: Iterator[str]) -> list[str]:
+        """A quoted cell may run over more lines."""
+        line = line.replace("\t", " ").strip(" \n") + "\n" if self.mark == " " else line
+        lines: Any = chain([line], rest, self.stream, [None])
+        reader = csv.reader(lines, delimiter=self.mark, skipinitialspace=True)
+        try:
+            cells = next(reader)
+        except csv.Error:  # at the None past the file's end, or in a cell of 131,072 characters
+            raise InputError(f'line {self.line} opens a quotation mark (") that is never closed') from None
+        self.line += reader.line_num - 1
+        return [cell.strip() for cell in cells]
+
+    def has_row_names(self, rows: list[list[str]]) -> bool:
+        """Whether this is R's write.table, whose header has no cell above the names of the rows."""
+        names = [row[0] for row in rows[1:] if len(row) == len(rows[0]) + 1]
+        if not 0 < len(set(names)) == len(rows) - 1:
+            return False
+        if len(rows[0]) == 1:  # a named vector, or else a title
+            return self.head.startswith('"x"')
+        numbered = self.mark in " \t" and counts_rows(pa.array(names)) and not all_numbers(rows[0])
+        return self.head.startswith('"') or numbered or names == rows[0][: len(names)]
+
+
+def _separator(lines: list[str]) -> str:
+    """The mark that most lines have; or else any run of spaces and tabs."""
+    if matching(lines, r"\d+\s+\d+(\s[-+\d\s.,eE]*)?").mean() > 0.5 and matching(lines, r"\d+ +\d.*").any():
+        return " "  # even before a tab, or a weight such as 0,5
+    counts = {mark: sum(mark in line for line in lines) for mark in "\t;,|"}
+    best = max(counts, key=counts.__getitem__)
+    # A mark that only some lines have is part of a name, if spaces part every line alike.
+    spaced = len({len(line.split()) for line in lines}) == 1 and all(" " in line for line in lines)
+    in_names = spaced and sum(f"{best} " in line for line in lines) < counts[best] < len(lines)
+    return " " if 2 * counts[best] < len(lines) or in_names else best
+
+
+def _check_size(rows: int, columns: int) -> None:
+    check_limit(rows - 1, MAX_ROWS, "rows")
+    check_limit(columns, MAX_COLUMNS, "columns")
+    check_limit(rows * columns, MAX_CELLS, "cells")
+
+
+def _read_workbook(content: bytes) -> dict[str, Table]:
+    from python_calamine import CalamineWorkbook
+
+    def spelt(cell: object) -> str:
+        return str(
+            int(cell) if isinstance(cell, float) and abs(cell) < 1e15 and cell % 1 == 0 else cell
+        ).strip()
+
+    with parsing("Excel"):
+        if content.startswith(b"PK"):
+            _check_workbook(ZipFile(BytesIO(content)))
+        book, tables = CalamineWorkbook.from_filelike(BytesIO(content)), {}
+        for name in book.sheet_names:
+            rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
+            columns = [pa.chunked_array([list(map(spelt, cells))]) for cells in zip(*rows, strict=True)]
+            tables[name] = Table(columns, np.arange(len(rows)) + 1).trimmed()
+        return tables
+
+
+def _check_workbook(archive: ZipFile) -> None:
+    """Calamine sets aside a sheet's whole rectangle, and copies a shared text into each cell that has it."""
+    check_limit(sum(member.file_size for member in archive.infolist()), MAX_BYTES // 2, "unpacked bytes")
+    shared = b"".join(archive.read(name) for name in archive.namelist() if "sharedstrings" in name.lower())
+    lengths = np.diff([0, *(end.end() for end in re.finditer(rb"</(\w+:)?si>", shared)), len(shared)])
+    cells = size = 0
+    for name in filter(re.compile("(?i)worksheets/[^/]*$").search, archive.namelist()):
+        rows, columns, member = 0, 0, archive.open(name)
+        while chunk := member.read(4 * MB):
+            for letters, row in dict(re.findall(rb'c r="([A-Z]+)(\d+)"[^>/]*>', chunk)).items():
+                column = sum((letter - 64) * 26**place for place, letter in enumerate(letters[::-1]))
+                rows, columns = max(rows, int(row)), max(columns, column)
+            shown = np.array(re.findall(rb't="s"[^>]*><v>(\d+)<', chunk), int)
+            check_limit(size := size + lengths.take(shown, mode="clip").sum(), MAX_BYTES, "bytes of text")
+            check_limit(cells + rows * columns, MAX_SHEET_CELLS, "cells")
+        cells += rows * columns
 
 
 def _read_parquet(content: bytes) -> Table:
@@ -114,14 +348,14 @@ def _read_parquet(content: bytes) -> Table:
 
     with parsing("Parquet"):
         file = ParquetFile(pa.BufferReader(content))
-        check_limit(file.metadata.num_rows, MAX_ROWS, "rows")
-        check_limit(file.metadata.num_rows * file.metadata.num_columns, MAX_CELLS, "cells")
-        schema = pa.schema(field for field in file.schema_arrow if not pa.types.is_nested(field.type))
+        _check_size(file.metadata.num_rows, file.metadata.num_columns)
+        fields = [field for field in file.schema_arrow if not pa.types.is_nested(field.type)]
+        index = (file.schema_arrow.pandas_metadata or {}).get("index_columns", [])
+        schema = pa.schema(sorted(fields, key=lambda field: field.name not in index))  # first, as in a CSV
         batches, size = [], 0
         for batch in file.iter_batches(8192, columns=schema.names):
-            size += batch.nbytes
-            check_limit(size, MAX_BYTES, "unpacked bytes")
+            check_limit(size := size + batch.nbytes, MAX_BYTES, "unpacked bytes")
             batches.append(batch)
-        table = pa.Table.from_batches(batches, schema)
-        columns = [column.cast(pa.string()).fill_null("").combine_chunks() for column in table.columns]
-    return Table(columns, np.arange(1, len(table) + 1), None, table.column_names)
+        table = pa.Table.from_batches(batches, schema).combine_chunks()
+        typed = [c if pa.types.is_integer(c.type) or pa.types.is_floating(c.type) else text(c) for c in table]
+    return Table(typed, np.arange(len(table)) + 1, schema.names)

@@ -1,5 +1,6 @@
 """Output files. None replaces a file that exists, and users' names stay text."""
 
+import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -7,14 +8,10 @@ from pathlib import Path
 from typing import BinaryIO
 
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyarrow import csv
 
 from lpmsim.core.errors import InputError
-from lpmsim.files.cells import matching
-
-# What a spreadsheet would compute. A sign or @ before one plain word, as in -5 or @alice, calls nothing.
-_FORMULA = r"(?s)\s*(=.*|[-+@].*[^\pL\pN_.].*)"
+from lpmsim.core.text import is_formula, spreadsheet_safe
 
 
 def check_new(path: Path, suffixes: Sequence[str]) -> None:
@@ -65,19 +62,14 @@ def write_table(table: pa.Table, path: Path) -> list[str]:
 def write_csv(table: pa.Table, stream: BinaryIO) -> list[str]:
     """The first column holds the nodes' names. Returns a note if any had to be changed."""
     names = table.column(0).combine_chunks()
-    safe = table.set_column(0, table.column_names[0], inert(names))
-    safe = safe.rename_columns(inert(pa.array(table.column_names)).to_pylist())
-    plain_header = matching(pa.array(safe.column_names), r"\w+").all()
+    safe = table.set_column(0, table.column_names[0], spreadsheet_safe(names))
+    safe = safe.rename_columns(spreadsheet_safe(pa.array(table.column_names)).to_pylist())
+    plain_header = all(re.fullmatch(r"\w+", name, re.ASCII) for name in safe.column_names)
     csv.write_csv(safe, stream, csv.WriteOptions(quoting_header="none" if plain_header else "needed"))
-    changed = names.filter(matching(names, _FORMULA))
+    changed = names.filter(is_formula(names))
     if len(changed) == 0:
         return []
     return [
         f"A spreadsheet would run {len(changed):,} of the names, such as {changed[0].as_py()[:40]!r}, "
         "so they have an apostrophe in front. A .parquet file keeps every name as it is."
     ]
-
-
-def inert(names: pa.Array) -> pa.Array:
-    """The names, with an apostrophe before each that a spreadsheet would run."""
-    return pc.if_else(matching(names, _FORMULA), pc.binary_join_element_wise("'", names, ""), names)

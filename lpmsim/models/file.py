@@ -10,13 +10,13 @@ import numpy as np
 from lpmsim.core.declarations import Size, Values, model
 from lpmsim.core.errors import InputError
 from lpmsim.core.graph import Graph
+from lpmsim.core.replicate import shared
 from lpmsim.core.sample import Sample
 from lpmsim.files.graphs import load_graph
 from lpmsim.files.labels import read_labelled
 from lpmsim.files.nodes import Labelled
-from lpmsim.files.source import Layout
+from lpmsim.files.source import Column, Layout
 
-Column = str | int | None
 _OF_LABELS = ("column", "names", "covariates", "label_sheet", "label_encoding")
 
 
@@ -36,18 +36,25 @@ def _data(parameters: Values, task: str) -> Labelled:
     if parameters["labels"] is None and task in ("regression", "communities"):
         raise InputError(f"file.labels is required for the task {task!r}")
     try:
-        data = _read(**dict(sorted(parameters.items())), classes=task == "communities")
+        paths = {name: parameters[name] and Path(parameters[name]) for name in ("graph", "labels")}
+        data = _read(**dict(sorted({**parameters, **paths}.items())), classes=task == "communities")
     except InputError as error:
         raise InputError(_without_folders(str(error), parameters)) from None
     if parameters["labels"] is not None and np.isfinite(data.labels).sum() < 2:
-        raise InputError(f"{parameters['labels'].name}: a study needs at least two labels, to hide one")
+        raise InputError(f"{paths['labels'].name}: a study needs at least two labels, to hide one")
     return data
+
+
+def _graph(parameters: Values, task: str) -> Graph:
+    """A new Graph, which holds no shared work yet."""
+    graph = _data(parameters, task).graph
+    return Graph.trusted(graph.indptr, graph.indices, graph.nodes)
 
 
 def _without_folders(message: str, parameters: Values) -> str:
     """The files are read from copies, whose folders mean nothing to the user."""
     for path in filter(None, (parameters["graph"], parameters["labels"])):
-        message = message.replace(str(path), path.name)
+        message = message.replace(str(path), Path(path).name)
     return message
 
 
@@ -67,7 +74,13 @@ def _size(parameters: Values, task: str = "regression") -> Size:
     return Size(graph.n, graph.edges, memory=100 * graph.edges + 200 * graph.n + 4 * covariates)
 
 
-@model(tasks=("regression", "links", "communities"), settle=_settle, size=_size, revision=2)
+@model(
+    tasks=("regression", "links", "communities"),
+    settle=_settle,
+    size=_size,
+    paired=("graph", "labels"),
+    revision=2,
+)
 def file(
     rng: np.random.Generator,
     task: str = "regression",
@@ -89,10 +102,11 @@ def file(
     label_encoding: str | None = None,
 ) -> Sample:
     """A real graph, and any labels and covariates, read from files."""
-    parameters = {name: value for name, value in locals().items() if name not in ("rng", "task")}
+    given = {name: value for name, value in locals().items() if name not in ("rng", "task")}
+    parameters = {name: str(value) if isinstance(value, Path) else value for name, value in given.items()}
     data = _data(parameters, task)
-    # A new Graph shares no work with earlier cells, so no row depends on them.
-    fresh = Graph(data.graph.indptr, data.graph.indices, data.graph.nodes)
+    fresh = shared(_graph, parameters, task)  # so that replicates reuse its distances and spectrum
     if task == "communities":
         return Sample(graph=fresh, blocks=np.nan_to_num(data.labels, nan=-1).astype(np.int64))
-    return Sample(graph=fresh, labels=None if labels is None else data.labels.copy())
+    matrix = None if data.covariates is None else data.covariates.copy()
+    return Sample(graph=fresh, labels=None if labels is None else data.labels.copy(), covariates=matrix)
