@@ -64,11 +64,16 @@ _SENT_FROM_OUTSIDE = {-signal.SIGTERM, -9, -1, 130}  # also SIGKILL, SIGHUP, and
 _ATTEMPTS = 3
 
 # Nothing in R runs while its compiled code does, so a small process waits for our end of a pipe to close.
+# It forks so as to be no child of a worker, whose children may be killed with it.
 _WATCHDOG = """
 import os, shutil, sys
-sys.stdin.read()
-try: os.kill(int(sys.argv[1]), 9)
-finally: shutil.rmtree(sys.argv[2], ignore_errors=True)
+if hasattr(os, "fork") and os.fork():
+    sys.exit()
+try:
+    if sys.stdin.readline() != "ended\\n":
+        os.kill(int(sys.argv[1]), 9)
+finally:
+    shutil.rmtree(sys.argv[2], ignore_errors=True)
 """
 
 
@@ -417,10 +422,10 @@ class _Session:
         return value
 
     def close(self) -> None:
-        for process in filter(None, [self._watchdog, self.process]):
-            with suppress(OSError), process:
-                if process is self.process or self.process.poll() is not None:
-                    process.kill()
+        if self._watchdog:  # on Windows, R is a child of the process that we started
+            self._watchdog.communicate(b"running\n" if self.process.poll() is None else b"ended\n")
+        with suppress(OSError), self.process:
+            self.process.kill()
         shutil.rmtree(self._folder, ignore_errors=True)
 
 
