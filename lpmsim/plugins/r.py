@@ -1,7 +1,8 @@
 """Estimators written in R: their files, their fingerprint, and the R process that runs them.
 
-Each Python process has one R process, running `serve.R`. A request and its answer pass through
-files, and the pipes only say when they are ready, so nothing that R prints can corrupt them.
+Each Python process has one R process, running `serve.R`, or one for each set of packages that its
+plug-ins attach, since igraph's `degree` would mask sna's. A request and its answer pass through files,
+and the pipes only say when they are ready, so nothing that R prints can corrupt them.
 """
 
 import atexit
@@ -204,13 +205,14 @@ def _name_in_bundle(written: str) -> str:
 
 def function(folder: Path, file: str, name: str) -> Callable[..., Any]:
     """The function `name` in an unpacked bundle, as `f(*data, rng, **options)`."""
-    written = [path for code in folder.rglob("*.[Rr]") for path in _paths_in(_tokens(code.read_bytes()))]
+    tokens = [token for code in sorted(folder.rglob("*.[Rr]")) for token in _tokens(code.read_bytes())]
+    written, attached = _paths_in(tokens), _attached(tokens)
     moved = {
         path: _name_in_bundle(path) for path in written if _name_in_bundle(path).startswith("elsewhere/")
     }
     plugin = {"folder": str(folder), "file": file, "moved": moved, "name": name}
     try:
-        described = _ask(plugin | {"do": "describe"})
+        described = _ask(plugin | {"do": "describe"}, attached)
     except RError as error:
         raise InputError(f"cannot load {file}: {error}") from None
     if "functions" in described:
@@ -237,7 +239,7 @@ def function(folder: Path, file: str, name: str) -> Callable[..., Any]:
                 if value is not None or key == "covariates"
             },
         }
-        answer = _ask(plugin | request)
+        answer = _ask(plugin | request, attached)
         return np.atleast_1d(answer) if pairs and np.isscalar(answer) else answer
 
     call.__name__ = call.__qualname__ = name
@@ -248,17 +250,20 @@ def function(folder: Path, file: str, name: str) -> Callable[..., Any]:
 
 def versions(files: Mapping[str, bytes]) -> dict[str, str]:
     """Of R, and of the packages that these files name."""
-    names = {"Matrix"}
-    for tokens in (_tokens(text) for name, text in files.items() if name.endswith(SUFFIXES)):
-        names |= {first for first, second in pairwise(tokens) if second in ("::", ":::")}
-        calls = zip(tokens, tokens[2:], strict=False)
-        names |= {
-            name.strip('"') for verb, name in calls if verb in ("library", "require", "requireNamespace")
-        }
-    found = _ask({"do": "versions", "packages": sorted(names)})
-    with _one_at_a_time:
-        _close()  # a sweep's driver has no more use for R
+    tokens = [token for name in sorted(files) if name.endswith(SUFFIXES) for token in _tokens(files[name])]
+    names = {
+        "Matrix",
+        *_attached(tokens),
+        *(name for name, sign in pairwise(tokens) if sign in ("::", ":::")),
+    }
+    found = _ask({"do": "versions", "packages": sorted(names)}, _attached(tokens))
     return {name if name == "R" else f"R package {name}": version for name, version in found.items()}
+
+
+def _attached(tokens: list[str]) -> tuple[str, ...]:
+    calls = zip(tokens, tokens[2:], strict=False)
+    names = (name.strip('"') for verb, name in calls if verb in ("library", "require"))
+    return tuple(dict.fromkeys(name for name in names if name not in ("Matrix", "methods", "stats", "utils")))
 
 
 def _is_pairs(value: Any) -> bool:
@@ -429,36 +434,40 @@ class _Session:
         shutil.rmtree(self._folder, ignore_errors=True)
 
 
-_sessions: dict[int, _Session] = {}  # by process, since a forked child must not talk to its parent's R
+# By process too, since a forked child must not talk to its parent's R.
+_sessions: dict[tuple[int, tuple[str, ...]], _Session] = {}
 _one_at_a_time = threading.Lock()
 
 
-def _ask(request: dict[str, Any]) -> Any:
+def _ask(request: dict[str, Any], attached: tuple[str, ...]) -> Any:
     """R's answer. If R is killed from outside the function is not at fault, and a new R is asked."""
+    key = os.getpid(), attached
     with _one_at_a_time:
         for _ in range(_ATTEMPTS):
             try:
-                if os.getpid() not in _sessions:
-                    _sessions[os.getpid()] = _Session()
-                    _sessions[os.getpid()].start()
-                return _sessions[os.getpid()].ask(request)
+                if key not in _sessions:
+                    _sessions[key] = _Session()
+                    _sessions[key].start()
+                return _sessions[key].ask(request)
             except (RError, NotApplicable, TypeError):
                 raise
             except EOFError:
-                status = _sessions[os.getpid()].process.wait()
-                _close()
+                status = _sessions[key].process.wait()
+                _sessions.pop(key).close()
                 if status not in _SENT_FROM_OUTSIDE:
                     break
             except BaseException:  # after an interrupt, its answer would be taken for the next one's
-                _close()
+                if key in _sessions:
+                    _sessions.pop(key).close()
                 raise
     raise RError(f"R ended with {f'signal {-status}' if status < 0 else f'status {status}'}")
 
 
 @atexit.register
-def _close() -> None:
-    if session := _sessions.pop(os.getpid(), None):
-        session.close()
+def close() -> None:
+    """End this process's R. It starts again when it is needed."""
+    for key in [key for key in _sessions if key[0] == os.getpid()]:
+        _sessions.pop(key).close()
 
 
 def _find_rscript() -> str | None:

@@ -182,6 +182,7 @@ class Sources:
             for name, source in bundle.files.items():
                 if name.endswith(".py") and not live.is_part(name) and (tree := parsed(source)):
                     imported |= _imported(tree, name)
+        r.close()  # a sweep's driver has no more use for it
         for top in filter(str.isidentifier, imported - {"lpmsim"}):
             versions |= _versions(top)
         return dict(sorted(versions.items()))

@@ -174,6 +174,13 @@ def test_each_file_has_its_own_helpers_and_they_travel(tmp_path):
     assert set(sources.packages()) == {"R", "R package Matrix"}
 
 
+@needs_r
+def test_one_rivals_packages_do_not_mask_anothers(fit):
+    plain = fit('fit <- function(A) exists("bs")')
+    with_splines = fit('library(splines)\nfit <- function(A) exists("bs")')
+    assert (plain(PATH, rng()), with_splines(PATH, rng())) == (False, True)
+
+
 RIVAL = """
     source("helpers.R")  # A comment
     LEVEL <- 1
@@ -240,7 +247,7 @@ def test_a_busy_r_dies_with_its_python(tmp_path):
 
 def test_a_study_that_lacks_r_is_refused_at_once(tmp_path, monkeypatch):
     write(tmp_path, {"rival.R": "fit <- function(A, labels) labels"})
-    r._close()
+    r.close()
     monkeypatch.setattr(r, "_find_rscript", lambda: None)
     with pytest.raises(lpmsim.InputError, match="install R"):
         lpmsim.run_sweep(study([f"{tmp_path}/rival.R:fit"]), tmp_path / "run", workers=1)
