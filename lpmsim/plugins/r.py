@@ -93,10 +93,8 @@ def files_of(entry: Path, base: Path) -> Iterator[tuple[str, Path]]:
         reader = waiting.pop()
         tokens = _tokens(reader.read_bytes()) if reader.name.endswith(SUFFIXES) else []
         paths = _paths_in(tokens)
-        if endings := _endings_of_computed_paths(tokens):
-            beside = (path.relative_to(entry.parent) for path in sorted(entry.parent.rglob("*.[Rr]")))
-            own = (path.as_posix() for path in beside if not _NOT_OWN_CODE.search(path.as_posix()))
-            paths += [path for path in own if path.endswith(endings)]
+        for ending in _endings_of_computed_paths(tokens):
+            paths += _candidates(entry.parent, ending, tokens)
         for written in paths:
             places = (folder / os.path.expanduser(written) for folder in (entry.parent, reader.parent, base))
             if not (path := next(filter(os.path.isfile, places), None)):
@@ -192,6 +190,19 @@ def _endings_of_computed_paths(tokens: list[str]) -> tuple[str, ...]:
         elif tokens[at - 1] in (",", "=") and any("apply" in x or x == "walk" for x in tokens[:at][-40:]):
             endings.append("")
     return tuple(posixpath.basename(ending) for ending in endings)
+
+
+def _candidates(folder: Path, ending: str, tokens: list[str]) -> list[str]:
+    """The R files with this ending. With none, those in the folders that it names, or else beside it."""
+    paths = (path.relative_to(folder).as_posix() for path in sorted(folder.rglob("*.[Rr]")))
+    own = [path for path in paths if path.endswith(ending) and not _NOT_OWN_CODE.search(path)]
+    strings = {posixpath.normpath(token[1:-1]) for token in tokens if token[0] == '"'}
+    named = [
+        path
+        for path in own
+        if ending or not strings.isdisjoint([*path.split("/")[:-1], posixpath.dirname(path)])
+    ]
+    return named or [path for path in own if "/" not in path]
 
 
 def _name_in_bundle(written: str) -> str:

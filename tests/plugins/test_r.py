@@ -181,6 +181,14 @@ def test_one_rivals_packages_do_not_mask_anothers(fit):
     assert (plain(PATH, rng()), with_splines(PATH, rng())) == (False, True)
 
 
+@needs_r
+def test_a_folder_of_helpers_travels_without_its_neighbours(tmp_path):
+    rival = 'invisible(lapply(list.files("R", full.names = TRUE), source))\nfit <- function(A) k'
+    sources = Sources(write(tmp_path, {"rival.R": rival, "R/k.R": "k <- 5", "figures.R": ""}))
+    assert sources.function("rival.R:fit")(PATH, rng()) == 5
+    assert set(sources.bundles["rival.R"].files) == {"rival.R", "R/k.R"}
+
+
 RIVAL = """
     source("helpers.R")  # A comment
     LEVEL <- 1
