@@ -1,96 +1,31 @@
-"""The axes of a stored run, its grid of entries, and the curves along one axis."""
+"""A stored run's axes, its grid of entries, the curves along one axis, and their display names.
+
+A parameter is tied to another, its base, when the study computes it from that: h_g = times * n ** power.
+"""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from lpmsim.core.errors import InputError, unknown
-from lpmsim.engine.manifest import Manifest
+from lpmsim.core.errors import InputError, printable, unknown
+from lpmsim.engine.manifest import MODEL, Manifest
 
 # An axis with one of these names gets a prefix, so that no summary has two columns of one name.
 FIGURES = ("difference", "ratio", "bias", "variance")
-_RESERVED = {
+RESERVED = {
     *("estimator", "mean", "mcse", "low", "high", "ok", "skipped", "failed"),
     *("pairs", "slope", "points", "seeds_needed", "difference_seeds_needed"),
     *(figure + suffix for figure in FIGURES for suffix in ("", "_mcse", "_low", "_high")),
 }
-
-
-def build_grid(
-    manifest: Manifest, points: pa.Table, point: np.ndarray, variant: np.ndarray
-) -> tuple[Grid, np.ndarray]:
-    """The grid of some rows, and each row's entry in it.
-
-    Each row has a `point`, which is a line of the parameter table `points`, and a `variant` of the manifest.
-    """
-    parameters = {
-        name: Axis.of(f"model.{name}" if name in _RESERVED else name, points[name].combine_chunks())
-        for name in manifest.parameters
-    }
-    model_axes = [parameters[name] for name in _axis_names(manifest, parameters)]
-    followers_last = sorted(model_axes, key=lambda axis: axis.name in manifest.follows)
-    rank, point_of_rank = combine(followers_last, len(points))
-
-    labels = pa.array(list(manifest.variants), pa.string())
-    key = rank[point] * len(labels) + variant
-    present = np.zeros(len(points) * len(labels), dtype=bool)
-    present[key] = True
-    entry = (np.cumsum(present, dtype=np.int32) - 1)[key]
-    entry_point, variant = np.divmod(np.flatnonzero(present), len(labels))
-    place = point_of_rank[entry_point]
-
-    families = pa.array([each.family for each in manifest.variants.values()]).dictionary_encode()
-    taken = {name: axis.take(place) for name, axis in parameters.items()}
-    by_name = {axis.name: axis for axis in taken.values()}
-    grid = Grid(
-        parameters=taken,
-        model_axes=[by_name[axis.name] for axis in model_axes],
-        option_axes=[axis.take(variant) for axis in _option_axes(manifest)],
-        estimator=Axis("estimator", labels, variant),
-        family=Axis("estimator", families.dictionary, families.indices.to_numpy()[variant]),
-        point=entry_point,
-        declared=[parameters[name].name for name in manifest.axes],
-        follows=manifest.follows,
-    )
-    return grid, entry
-
-
-def _axis_names(manifest: Manifest, parameters: dict[str, Axis]) -> list[str]:
-    """The study's axes, then whatever else varies. A follower comes right after what moves it."""
-    varying = [name for name, axis in parameters.items() if len(axis.values) > 1]
-    names = list(dict.fromkeys([*manifest.axes, *varying]))
-    for follower, leader in manifest.follows.items():
-        sources = [name for name in (f"{follower}_times", f"{follower}_power", leader) if name in names]
-        if sources:
-            names = [name for name in names if name != follower]
-            names.insert(names.index(sources[0]) + 1, follower)
-    return names
-
-
-def _option_axes(manifest: Manifest) -> list[Axis]:
-    variants = manifest.variants.values()
-    return [
-        Axis.of(
-            f"estimator.{name}" if name in _RESERVED or name in manifest.parameters else name,
-            _column([variant.axes.get(name) for variant in variants]),
-        )
-        for name in dict.fromkeys(name for variant in variants for name in variant.axes)
-    ]
-
-
-def _column(values: list[Any]) -> pa.Array:
-    kinds = {type(value) for value in values if value is not None}
-    if kinds in ({bool}, {int}, {float}, {int, float}):
-        return pa.array(values)
-    texts = [value if value is None or isinstance(value, str) else json.dumps(value) for value in values]
-    return pa.array(texts, pa.string())
 
 
 @dataclass(frozen=True)
@@ -144,9 +79,12 @@ class Axis:
         """Which entries are not null."""
         return self.values.is_valid().to_numpy(zero_copy_only=False)[self.codes]
 
-    def matches(self, wanted: Any) -> np.ndarray:
-        """Which entries have the wanted value, given in full or as it is shown."""
-        text, number = _text(wanted, digits=17), as_number(wanted)
+    def varies(self) -> bool:
+        return bool(np.any(self.codes != self.codes[:1]))
+
+    def matches(self, given: Any) -> np.ndarray:
+        """Which entries have the given value, given in full or as it is shown."""
+        text, number = _text(given, digits=17), as_number(given)
         found = [
             code
             for code, (value, shown) in enumerate(zip(self.values.to_pylist(), self.texts, strict=True))
@@ -154,7 +92,7 @@ class Axis:
         ]
         if not found:
             step = -(-len(self.texts) // 20)
-            raise unknown(f"value of {self.name}", wanted, self.texts[::step])
+            raise unknown(f"value of {self.name}", given, self.texts[::step])
         return np.isin(self.codes, found)
 
 
@@ -198,48 +136,64 @@ def combine(axes: Iterable[Axis], size: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 @dataclass(frozen=True)
-class Grid:
+class StoredGrid:
     """The (grid point, estimator) pairs that have rows, here called entries, in the summary's order."""
 
-    parameters: dict[str, Axis]  # every model parameter
-    model_axes: list[Axis]
+    parameters: dict[str, Axis]  # every parameter of a model, and option of the task
+    point_axes: list[Axis]  # those that make the grid
     option_axes: list[Axis]  # null for estimators that do not range over the option
     estimator: Axis  # labels, in the study's order
     family: Axis  # labels without their grid values
+    model: Axis  # labels, in the study's order
     point: np.ndarray  # each entry's grid point, numbered in order
-    declared: list[str]  # the axes that the study itself lists
-    follows: Mapping[str, str]
+    manifest: Manifest
 
     def __len__(self) -> int:
         return len(self.point)
 
     @property
     def axes(self) -> dict[str, Axis]:
-        return {axis.name: axis for axis in [*self.model_axes, *self.option_axes]}
+        return {axis.name: axis for axis in [*self.point_axes, *self.option_axes]}
+
+    @cached_property
+    def declared(self) -> list[str]:
+        """The axes that the study itself lists, for the models of these entries."""
+        return [self.parameters[name].name for name in self._of_own_models.axes]
+
+    @cached_property
+    def follows(self) -> dict[str, str]:
+        """Each tied parameter's base, in those models."""
+        return self._of_own_models.follows
+
+    @cached_property
+    def _of_own_models(self) -> Manifest:
+        labels = [self.model.texts[code] for code in np.unique(self.model.codes)]
+        return self.manifest.model_copy(update={"models": {key: self.manifest.models[key] for key in labels}})
 
     def axis(self, name: str) -> Axis:
-        """The axis called `name`. An option that follows a quantity is known by its multiples."""
+        """The axis called `name`. An option that is tied to a quantity is known by its multiples."""
         for candidate in (name, f"{name}_times"):
             if candidate in self.axes:
                 return self.axes[candidate]
         raise unknown("axis", name, self.axes)
 
-    def take(self, entries: np.ndarray) -> Grid:
+    def take(self, entries: np.ndarray) -> StoredGrid:
         return replace(
             self,
             parameters={name: axis.take(entries) for name, axis in self.parameters.items()},
-            model_axes=[axis.take(entries) for axis in self.model_axes],
+            point_axes=[axis.take(entries) for axis in self.point_axes],
             option_axes=[axis.take(entries) for axis in self.option_axes],
             estimator=self.estimator.take(entries),
             family=self.family.take(entries),
+            model=self.model.take(entries),
             point=self.point[entries],
         )
 
     def where(self, conditions: Mapping[str, Any]) -> np.ndarray:
         """Which entries meet every condition. A condition is one value, or a list of alternatives."""
         keep = np.ones(len(self), dtype=bool)
-        for name, wanted in conditions.items():
-            alternatives = wanted if isinstance(wanted, list | tuple) else [wanted]
+        for name, given in conditions.items():
+            alternatives = given if isinstance(given, list | tuple) else [given]
             keep &= np.any([self._matches(name, value) for value in alternatives], axis=0)
         if not keep.any():
             raise InputError(f"no stored row meets all the conditions on {', '.join(conditions)}")
@@ -252,18 +206,100 @@ class Grid:
         if name not in choices:
             raise unknown("axis", name, [*self.axes, "estimator"])
         axis = choices[name]
-        # A condition on an option keeps the estimators that do not have it.
-        return axis.matches(value) | (self.is_option(axis) & ~axis.present())
+        # A condition keeps the estimators, and the models, that do not have the option or parameter.
+        if self.is_option(axis):
+            return axis.matches(value) | ~axis.present()
+        return axis.matches(value) | ~np.isin(self.model.codes, self.model.codes[axis.present()])
+
+    def by_model(self) -> list[np.ndarray]:
+        """For each model that has rows, which entries are its own."""
+        return [self.model.codes == code for code in np.unique(self.model.codes)]
 
     def is_option(self, axis: Axis) -> bool:
         return any(axis is option for option in self.option_axes)
+
+
+def build_grid(
+    manifest: Manifest, points: pa.Table, point: np.ndarray, variant: np.ndarray
+) -> tuple[StoredGrid, np.ndarray]:
+    """The grid of some rows, and each row's entry in it.
+
+    Each row has a `point`, which is a line of the parameter table `points`, and a `variant` of the manifest.
+    """
+    parameters = {
+        name: Axis.of(f"model.{name}" if name in RESERVED else name, points[name].combine_chunks())
+        for name in manifest.parameters
+    }
+    models = pa.array(list(manifest.models), pa.string())
+    model = Axis(MODEL, models, np.zeros(len(points), int))
+    if several := len(models) > 1:  # in the study's order
+        model = parameters[MODEL] = replace(model, codes=pc.index_in(points[MODEL], models).to_numpy())
+    point_axes = [parameters[name] for name in _axis_names(manifest, parameters, model)]
+    rank, point_of_rank = combine(
+        sorted(point_axes, key=lambda axis: axis.name in manifest.follows), len(points)
+    )
+
+    labels = pa.array(list(manifest.variants), pa.string())
+    key = rank[point] * len(labels) + variant
+    present = np.zeros(len(points) * len(labels), dtype=bool)
+    present[key] = True
+    entry = (np.cumsum(present, dtype=np.int32) - 1)[key]
+    entry_point, variant = np.divmod(np.flatnonzero(present), len(labels))
+    place = point_of_rank[entry_point]
+
+    families = pa.array([each.family for each in manifest.variants.values()]).dictionary_encode()
+    taken = {name: axis.take(place) for name, axis in parameters.items()}
+    by_name = {axis.name: axis for axis in taken.values()}
+    grid = StoredGrid(
+        parameters=taken,
+        point_axes=[by_name[axis.name] for axis in point_axes],
+        option_axes=[axis.take(variant) for axis in _option_axes(manifest)],
+        estimator=Axis("estimator", labels, variant),
+        family=Axis("estimator", families.dictionary, families.indices.to_numpy()[variant]),
+        model=taken[MODEL] if several else model.take(place),
+        point=entry_point,
+        manifest=manifest,
+    )
+    return grid, entry
+
+
+def _axis_names(manifest: Manifest, parameters: dict[str, Axis], model: Axis) -> list[str]:
+    """The study's axes, then whatever else varies within a model. A tied one follows what moves it."""
+    group, first = combine([model], len(model.codes))
+    varying = [name for name, axis in parameters.items() if not _constant(axis, group, first)]
+    names = list(dict.fromkeys([*manifest.axes, *varying]))
+    for tied, base in manifest.follows.items():
+        sources = [name for name in (f"{tied}_times", f"{tied}_power", base) if name in names]
+        if sources:
+            names = [name for name in names if name != tied]
+            names.insert(names.index(sources[0]) + 1, tied)
+    return names
+
+
+def _option_axes(manifest: Manifest) -> list[Axis]:
+    variants = manifest.variants.values()
+    return [
+        Axis.of(
+            f"estimator.{name}" if name in RESERVED or name in manifest.parameters else name,
+            _column([variant.axes.get(name) for variant in variants]),
+        )
+        for name in dict.fromkeys(name for variant in variants for name in variant.axes)
+    ]
+
+
+def _column(values: list[Any]) -> pa.Array:
+    kinds = {type(value) for value in values if value is not None}
+    if kinds in ({bool}, {int}, {float}, {int, float}):
+        return pa.array(values)
+    texts = [value if value is None or isinstance(value, str) else json.dumps(value) for value in values]
+    return pa.array(texts, pa.string())
 
 
 @dataclass(frozen=True)
 class Curves:
     """One curve for each panel and series."""
 
-    fixed: list[Axis]  # the model axes that stay the same along a curve
+    fixed: list[Axis]  # the grid's axes that stay the same along a curve
     moving: list[Axis]  # those that change with x
     panel: np.ndarray  # each entry's combination of the fixed axes
     series: Axis  # each entry's estimator, without its value of x
@@ -272,47 +308,56 @@ class Curves:
     first: np.ndarray  # each curve's first entry
 
 
-def curves_along(grid: Grid, x: Axis) -> Curves:
-    driver = driver_of(grid, x)
-    keys = [axis for axis in grid.model_axes if axis is not x and axis is not driver]
+def curves_along(grid: StoredGrid, x: Axis) -> Curves:
+    source = source_of(grid, x)
+    keys = [axis for axis in grid.point_axes if axis is not x and axis is not source]
     for axis in keys[::-1]:
         others = [other for other in keys if other is not axis]
-        if axis.name not in grid.declared and _rides_along(grid, axis, driver, others):
+        if axis.name not in grid.declared and _rides_along(grid, axis, source, others):
             keys = others
     panel, first = combine(keys, len(grid))
-    fixed = [axis for axis in grid.model_axes if axis is not x and _constant(axis, panel, first)]
+    fixed = [axis for axis in grid.point_axes if axis is not x and _constant(axis, panel, first)]
     options = [axis for axis in grid.option_axes if axis is not x]
     series = _series(grid, x, options) if grid.is_option(x) else grid.estimator
     _, first_of_curve, curve = np.unique(
         panel * len(series.values) + series.codes, return_index=True, return_inverse=True
     )
-    moving = [axis for axis in grid.model_axes if all(axis is not other for other in [x, *fixed])]
+    moving = [axis for axis in grid.point_axes if all(axis is not other for other in [x, *fixed])]
     return Curves(fixed, moving, panel, series, options, curve, first_of_curve)
 
 
-def default_x(grid: Grid, hints: Mapping[str, Any]) -> Axis | None:
-    """The study's choice; or else the axis with the most values, numbers first; None if nothing varies."""
-    if {hints.get("x"), f"{hints.get('x')}_times"} & grid.axes.keys():
-        return grid.axis(hints["x"])
+def free_axes(grid: StoredGrid) -> list[Axis]:
+    """The axes that vary, the best one to draw along first: numbers before text, and then the most values."""
 
     def merit(axis: Axis) -> tuple[bool, int, bool]:
         codes = axis.codes[axis.present()] if grid.is_option(axis) else axis.codes
-        return bool(np.isfinite(axis.numbers).any()), len(np.unique(codes)), axis.name in grid.declared
+        return (
+            bool(np.isfinite(axis.numbers).any()),
+            np.count_nonzero(np.bincount(codes)),
+            axis.name in grid.declared,
+        )
 
-    drivers = [axis for axis in grid.axes.values() if axis.name not in grid.follows and merit(axis)[1] > 1]
-    if not drivers:
+    free = [axis for axis in grid.axes.values() if axis.name not in grid.follows and merit(axis)[1] > 1]
+    return sorted(free, key=merit, reverse=True)
+
+
+def default_x(grid: StoredGrid, preferred: Sequence[str | None] = ()) -> Axis | None:
+    """The first of the preferred axes that these entries have, or else the best; None if nothing varies."""
+    for name in preferred:
+        if {name, f"{name}_times"} & grid.axes.keys() and grid.axis(str(name)).present().any():
+            return grid.axis(str(name))
+    if not (free := free_axes(grid)):
         return None
-    x = max(drivers, key=merit)
-    follower = x.name.removesuffix("_times")
-    return grid.axes[follower] if follower in grid.follows else x
+    tied = free[0].name.removesuffix("_times")
+    return grid.axes[tied] if tied in grid.follows and tied in grid.axes else free[0]
 
 
-def driver_of(grid: Grid, axis: Axis) -> Axis:
-    """The axis whose values make `axis` move: itself, unless it follows another."""
+def source_of(grid: StoredGrid, axis: Axis) -> Axis:
+    """The axis whose values make `axis` move: itself, unless it is tied to another."""
     if axis.name in grid.follows:
         for name in (f"{axis.name}_times", grid.follows[axis.name], f"{axis.name}_power"):
-            if name in grid.axes and np.any(grid.axes[name].codes != grid.axes[name].codes[:1]):
-                return driver_of(grid, grid.axes[name])
+            if name in grid.axes and grid.axes[name].varies():
+                return source_of(grid, grid.axes[name])
     return axis
 
 
@@ -320,13 +365,13 @@ def _constant(axis: Axis, group: np.ndarray, first: np.ndarray) -> bool:
     return np.array_equal(axis.codes, axis.codes[first][group])
 
 
-def _rides_along(grid: Grid, axis: Axis, driver: Axis, others: list[Axis]) -> bool:
-    """Whether `axis` only repeats what the driver and the other axes say.
+def _rides_along(grid: StoredGrid, axis: Axis, source: Axis, others: list[Axis]) -> bool:
+    """Whether `axis` only repeats what the source and the other axes say.
 
-    A follower does. So does a value that the model derives from the driver, which is known by its nulls or
+    A tied parameter does. So does a value that the model derives from the source, which is known by its nulls or
     by cutting curves into single points; a parameter that a later study changed leaves longer pieces.
     """
-    place, first = combine([*others, driver], len(grid))
+    place, first = combine([*others, source], len(grid))
     if not _constant(axis, place, first):
         return False
     if axis.name in grid.follows or not axis.present().all():
@@ -334,7 +379,7 @@ def _rides_along(grid: Grid, axis: Axis, driver: Axis, others: list[Axis]) -> bo
     return 2 * len(combine([*others, axis], len(grid))[1]) > len(first)
 
 
-def _series(grid: Grid, x: Axis, options: list[Axis]) -> Axis:
+def _series(grid: StoredGrid, x: Axis, options: list[Axis]) -> Axis:
     """Estimators without their value of the option x. A word among its numbers, such as "cv", stays."""
     words = np.isnan(x.numbers) & np.isfinite(x.numbers).any()
     values = pa.concat_arrays([x.values, pa.nulls(1, x.values.type)])
@@ -345,3 +390,32 @@ def _series(grid: Grid, x: Axis, options: list[Axis]) -> Axis:
         settings = [f"{axis.name}={axis.text(entry)}" for axis in kept if axis.value(entry) is not None]
         labels.append(grid.family.text(entry) + (f"[{', '.join(settings)}]" if settings else ""))
     return Axis("estimator", pa.array(labels, pa.string()), codes)
+
+
+@dataclass(frozen=True)
+class Names:
+    """A study's display names, written for one kind of output."""
+
+    table: Mapping[str, str | Mapping[str, str]]  # text, or {"math": ...}
+    escape: Callable[[str], str] = str
+    math: Callable[[str], str] | None = None  # None where mathematics cannot be shown
+
+    def __call__(self, key: str) -> str:
+        """The name of an axis, a metric or a label. In "enw[q=0.5]", both enw and q may have names."""
+        if key not in self.table and (parts := re.fullmatch(r"(.+?)\[(\w+=.*)\]", key)):
+            pieces = re.split(r"(\w+)(?==)", f"[{parts[2]}]")  # every second piece is an option
+            return self(parts[1]) + "".join(self(p) if i % 2 else self.text(p) for i, p in enumerate(pieces))
+        return self._shown(key, key)
+
+    def value(self, axis: str, text: str) -> str:
+        """The name of one value of an axis. Other than a label, its key is "axis.value"."""
+        return self(text) if axis in ("estimator", MODEL, "metric") else self._shown(f"{axis}.{text}", text)
+
+    def text(self, text: str) -> str:
+        return self.escape(printable(text))
+
+    def _shown(self, key: str, default: str) -> str:
+        name = self.table.get(key, default)
+        if isinstance(name, str):
+            return self.text(name)
+        return self.math(" ".join(name["math"].strip("$ ").split())) if self.math else self.text(default)

@@ -1,172 +1,354 @@
-"""What a figure shows: its x axis, panels and series, and their numbers."""
+"""What a figure of curves shows: its panels, their axes and scales, and the numbers in them."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from pkgutil import resolve_name
+from typing import Any, TypeVar
 
 import numpy as np
+import pyarrow as pa
 
-from lpmsim.analysis import statistics
-from lpmsim.analysis.axes import Axis, Grid, curves_along, default_x, driver_of
-from lpmsim.analysis.rows import Rows
-from lpmsim.core.errors import InputError, percent
-from lpmsim.engine.manifest import FAILED, SKIPPED
+from lpmsim.analysis.axes import (
+    Axis,
+    Curves,
+    Names,
+    StoredGrid,
+    curves_along,
+    default_x,
+    free_axes,
+    source_of,
+)
+from lpmsim.analysis.rows import LEVEL, MetricRows
+from lpmsim.core.errors import InputError, NotApplicable, percent
+from lpmsim.engine.manifest import FAILED, MODEL, SKIPPED
+from lpmsim.registry import EXACT_CURVES
 
 MAX_PANELS = 12
 MAX_SERIES = 12
 MAX_POINTS = 500  # on one curve
+_SAME_SCALE = 5  # the factor within which two data sets' typical values are drawn on one axis
+
+Item = TypeVar("Item")
+
+
+@dataclass(frozen=True)
+class Plane:
+    """One model's entries, laid out along x. Each array has one value for each of them."""
+
+    rows: MetricRows
+    x: Axis
+    curves: Curves
+    position: np.ndarray
+    categories: list[str] | None  # the values at x = 0, 1, ... when x is not a number
+    flat: np.ndarray  # it has no value of x: an estimator without the option on that axis
+    mean: np.ndarray  # NaN where there is nothing to draw
+    low: np.ndarray
+    high: np.ndarray
+    lost: np.ndarray  # whether any replicate was skipped or failed
 
 
 @dataclass(frozen=True)
 class Curve:
-    series: int  # a key of Chart.series
+    look: int  # the number of its line style, and a key of Chart.series
     entries: np.ndarray  # in order of x
-    flat: bool  # it has no value of x: an estimator without the option on that axis
+    flat: bool
+
+
+@dataclass(frozen=True)
+class Reference:
+    """A line from theory."""
+
+    label: str
+    x: np.ndarray
+    y: np.ndarray
+    exact: bool  # or else a slope
 
 
 @dataclass(frozen=True)
 class Panel:
+    plane: Plane
     title: str
+    x_label: str
+    log_x: bool
     curves: list[Curve]
     mark: float | None  # the quantity that x is a multiple of
+    data: tuple[str, ...]  # its values of the axes that are text, such as the model or a file
+    references: list[Reference] = field(default_factory=list)
+
+    def entries(self, flat: bool = True) -> np.ndarray:
+        chosen = [curve.entries for curve in self.curves if flat or not curve.flat]
+        return np.concatenate([np.zeros(0, int), *chosen])
 
 
 @dataclass(frozen=True)
 class Chart:
-    """Arrays have one value for each entry of `rows.grid`."""
+    """Its texts have been through `names`."""
 
-    rows: Rows
-    x: Axis
-    x_label: str
+    rows: MetricRows
+    names: Names
     y_label: str
-    categories: list[str] | None  # the names at x = 0, 1, ... when x is not a number
-    position: np.ndarray
-    mean: np.ndarray  # NaN where there is nothing to draw
-    mcse: np.ndarray
-    lost: np.ndarray  # whether any replicate was skipped or failed
-    series: dict[int, str]  # legend texts, by the number of their line style
+    log_y: bool
+    series: dict[int, str]  # legend texts, by look
     panels: list[Panel]
     notes: list[str]
 
-    @property
-    def log_x(self) -> bool:
-        scale = self.x.numeric or self.rows.grid.is_option(self.x)  # unlike a list of coordinates
-        return scale and self.categories is None and _all_positive(self.position)
+    def scales(self) -> list[list[int]]:
+        """The panels, by number, in groups that share a vertical axis."""
+        groups: dict[tuple[str, ...], list[int]] = {}
+        for number, panel in enumerate(self.panels):
+            groups.setdefault(panel.data, []).append(number)
+        means = (
+            np.concatenate([self.panels[i].plane.mean[self.panels[i].entries()] for i in group])
+            for group in groups.values()
+        )
+        alike = self.rows.metric.share or _on_one_scale(means)
+        return [list(range(len(self.panels)))] if alike else list(groups.values())
 
-    @property
-    def log_y(self) -> bool:
-        return _all_positive(self.mean)
 
-
-def _all_positive(values: np.ndarray) -> bool:
-    return bool(np.any(values > 0) and not np.any(values <= 0))
-
-
-def make_chart(rows: Rows, x_name: str | None) -> Chart:
-    grid = rows.grid
-    if not len(grid):
-        raise InputError(f"there is nothing to plot yet: 0 of {rows.manifest.planned_rows:,} rows are stored")
-    x = _horizontal(rows, x_name)
-    layout = curves_along(grid, x)
-    position, categories, flat = _positions(grid, x)
-    if rows.partner is None:
-        estimate, y_label = statistics.mean(rows.entry, len(grid), rows.value), rows.metric
-    else:
-        estimate = statistics.ratio(rows.entry, len(grid), rows.value, rows.partner)
-        y_label = f"{rows.metric} / {rows.metric} of {rows.versus}"
-    mean = np.where(np.isfinite(estimate.value), estimate.value, np.nan)
-
+def make_chart(
+    rows: MetricRows, x_name: str | None, names: Names, log: bool = False, most: int = MAX_PANELS
+) -> Chart:
+    """`log` asks for log axes wherever the values allow them. `most` limits the panels."""
+    check_not_empty(rows)
+    planes = [_plane(model, x) for model, x in _horizontal_axes(rows, x_name)]
     notes = [progress] if (progress := rows.progress()) else []
-    # An oracle's error of exactly 0 should not cost the other estimators their log axis.
-    zero = ~np.isin(layout.series.codes, layout.series.codes[mean != 0])
-    if zero.any() and _all_positive(mean[~zero]):
-        mean[zero] = np.nan
-        names = [layout.series.texts[code] for code in np.unique(layout.series.codes[zero])]
-        notes.append(f"always 0, and not drawn: {', '.join(names)}")
-    panel_numbers = _spread(np.unique(layout.panel), MAX_PANELS, "panels", notes)
-    rival = ~rows.reference()
-    series_numbers = _spread(np.unique(layout.series.codes[rival]), MAX_SERIES, "estimators", notes)
-    # An estimator keeps its look in every figure of a run, unless there are too many for that.
-    looks = series_numbers if len(layout.series.values) <= MAX_SERIES else range(len(series_numbers))
-    panels = []
-    for number in panel_numbers:
-        inside = np.flatnonzero(layout.panel == number)
-        curves = []
-        for look, series in zip(looks, series_numbers, strict=True):
-            entries = inside[(layout.series.codes[inside] == series) & rival[inside]]
-            curves += [Curve(look, entries[[place]], True) for place in np.flatnonzero(flat[entries])]
-            if len(entries := entries[~flat[entries]]):
-                entries = entries[np.argsort(position[entries], kind="stable")]
-                curves.append(Curve(look, _spread(entries, MAX_POINTS, "points of a curve", notes), False))
-        named = [a for a in layout.fixed if a.name in grid.declared or a.value(inside[0]) is not None]
-        title = ", ".join(f"{axis.name} = {axis.text(inside[0])}" for axis in named)
-        panels.append(Panel(title, curves, _mark(grid, x, inside)))
+    # Scores and shares are read by their differences; errors and ratios by their orders of magnitude.
+    linear = (rows.metric.share or rows.metric.better == "higher") and rows.versus is None and not log
+    log_y = not linear and _make_positive(planes, notes)
 
-    moving = [axis.name for axis in layout.moving if axis is not driver_of(grid, x)]
-    return Chart(
-        rows=rows,
-        x=x,
-        x_label=f"{x.name} ({', '.join(moving)} changing with it)" if moving else x.name,
-        y_label=y_label,
-        categories=categories,
-        position=position,
-        mean=mean,
-        mcse=estimate.mcse,
-        lost=estimate.count < np.bincount(rows.entry),
-        series={
-            look: _legend_text(rows, layout.series, number)
-            for look, number in zip(looks, series_numbers, strict=True)
-        },
-        panels=panels,
-        notes=notes,
+    labels = list(dict.fromkeys(label for plane in planes for label in plane.curves.series.texts))
+    present = {
+        plane.curves.series.texts[code]
+        for plane in planes
+        for code in np.unique(plane.curves.series.codes[~plane.rows.reference()])
+    }
+    looks = looks_of(labels, present, notes)
+    places = [(plane, number) for plane in planes for number in range(plane.curves.panel.max() + 1)]
+    panels = [
+        _panel(plane, number, looks, names, log_y, notes)
+        for plane, number in spread(places, most, "panels", notes)
+    ]
+    series = {look: names(label) + _losses(planes, label, names) for label, look in looks.items()}
+    metric = names(rows.metric.name)
+    y_label = metric if rows.versus is None else f"{metric} / {metric} of {names(rows.versus)}"
+    return Chart(rows, names, y_label, log_y, series, panels, notes)
+
+
+def check_not_empty(rows: MetricRows) -> None:
+    if not len(rows.grid):
+        raise InputError(f"there is nothing to plot yet: 0 of {rows.manifest.planned_rows:,} rows are stored")
+
+
+def looks_of(labels: list[str], present: set[str], notes: list[str]) -> dict[str, int]:
+    """An estimator keeps its look in every figure of a run, unless there are too many for that."""
+    shown = spread([label for label in labels if label in present], MAX_SERIES, "estimators", notes)
+    return {label: (labels if len(labels) <= MAX_SERIES else shown).index(label) for label in shown}
+
+
+def spread(items: Sequence[Item], most: int, what: str, notes: list[str]) -> list[Item]:
+    """At most `most` of the items, evenly chosen, with a note if any is left out."""
+    if len(items) <= most:
+        return list(items)
+    if not any(what in note for note in notes):
+        notes.append(f"showing {most} of {len(items):,} {what} (choose with --where)")
+    return [items[place] for place in np.linspace(0, len(items) - 1, most).round().astype(int)]
+
+
+def describe(grid: StoredGrid, axes: Iterable[Axis], entry: int, names: Names) -> str:
+    """An entry's values of these axes, without those that its model does not range over."""
+    return ", ".join(
+        ("" if axis.name == MODEL else f"{names(axis.name)} = ") + names.value(axis.name, axis.text(entry))
+        for axis in axes
+        if (axis.value(entry) is not None and (axis.name in grid.declared or axis.varies()))
+        or (axis.name in grid.declared and not grid.model.varies())
     )
 
 
-def _horizontal(rows: Rows, name: str | None) -> Axis:
-    grid, manifest = rows.grid, rows.manifest
+def add_exact_curves(chart: Chart) -> None:
+    """In each panel, the values that theory gives at the same grid points."""
+    manifest, reasons = chart.rows.manifest, ["no exact risk is known for this model and task"]
+    if chart.rows.versus is not None:
+        raise InputError("the exact risk is not a ratio: leave out --versus or --exact")
+    for panel in chart.panels:
+        plane, entries = panel.plane, panel.entries(flat=False)
+        x, first = np.unique(plane.position[entries], return_index=True)
+        y, label = np.full(len(x), np.nan), ""
+        grid, known = plane.rows.grid, {}  # several values of an estimator's option share a grid point
+        for place, entry in enumerate(entries[first]):
+            home = EXACT_CURVES.get((manifest.models[grid.model.text(entry)].name, manifest.task.name))
+            if home and grid.point[entry] not in known:
+                curve: Callable[..., Any] = resolve_name(f"lpmsim.{home}")
+                point = {name: axis.value(entry) for name, axis in grid.parameters.items()}
+                try:
+                    label, known[grid.point[entry]] = curve(
+                        chart.rows.metric.name, manifest.task.fixed | point
+                    )
+                except NotApplicable as reason:
+                    reasons.append(str(reason))
+            y[place] = known.get(grid.point[entry], np.nan)
+        if known:
+            panel.references.append(Reference(f"{chart.names(label)}, exact", x, y, exact=True))
+    if not any(panel.references for panel in chart.panels):
+        raise InputError(reasons[-1])
+
+
+def add_slopes(chart: Chart, rate: float) -> None:
+    """In each panel, a line of slope `rate` that runs just under the curves."""
+    if not math.isfinite(rate):
+        raise InputError(f"rate = {rate}: should be a finite number")
+    if not (chart.log_y and any(panel.log_x for panel in chart.panels)):
+        x_name = chart.panels[0].plane.x.name
+        raise InputError(f"a rate needs log axes, so {x_name} and the means must be positive numbers")
+    for panel in chart.panels:
+        x, y = panel.plane.position[panel.entries(flat=False)], panel.plane.mean[panel.entries(flat=False)]
+        if panel.log_x and np.isfinite(y).any():
+            ends = np.array([x.min(), x.max()])
+            height = np.exp(np.nanmin(np.log(y) - rate * np.log(x)) + rate * np.log(ends))
+            panel.references.append(Reference(f"slope {rate:.3g}", ends, 0.8 * height, exact=False))
+
+
+def _horizontal_axes(rows: MetricRows, name: str | None) -> list[tuple[MetricRows, Axis]]:
+    """Each model's rows and x. That is the same axis for all if it can be, and else each model's own."""
+    manifest, hint = rows.manifest, rows.manifest.plot.get("x")
     # The study's choice may be a setting that this run holds at one value; anything else must be an axis.
     settings = set(manifest.parameters).union(*(variant.options for variant in manifest.variants.values()))
-    if name is None and manifest.plot.get("x") not in settings:
-        name = manifest.plot.get("x")
-    if name is None:
-        return default_x(grid, manifest.plot) or grid.estimator
-    return grid.estimator if name == "estimator" else grid.axis(name)
+    if name is None and (hint not in settings or hint == MODEL):
+        name = hint
+    if name not in (None, "estimator"):
+        x = rows.grid.axis(str(name))
+        if name == MODEL or not rows.grid.model.varies():
+            return [(rows, x)]
+    models = [rows.keep(own) for own in rows.grid.by_model()]
+    if name == "estimator":
+        return [(model, model.grid.estimator) for model in models]
+    if len(models) == 1:
+        return [(rows, _own_x(rows, [hint]))]
+
+    def varies(model: MetricRows, key: str | None) -> bool:
+        return any(axis.name in (key, f"{key}_times") and axis.varies() for axis in model.grid.axes.values())
+
+    common = [axis.name for axis in free_axes(rows.grid) if all(varies(model, axis.name) for model in models)]
+    return [
+        (model, _own_x(model, [key for key in (name, hint, *common) if varies(model, key)]))
+        for model in models
+    ]
 
 
-def _positions(grid: Grid, x: Axis) -> tuple[np.ndarray, list[str] | None, np.ndarray]:
-    """Each entry's place on the x axis, the names of any categories, and the entries with no place."""
-    if x is not grid.estimator:
-        flat = np.isnan(x.numbers)
-        if grid.is_option(x) and not flat.all():
-            return x.numbers, None, flat
-        if not flat.any():
-            return x.numbers, None, flat
-    flat = ~x.present() if grid.is_option(x) else np.zeros(len(grid), dtype=bool)
-    shown = np.unique(x.codes[~flat])
-    return np.searchsorted(shown, x.codes).astype(float), [x.texts[code] for code in shown], flat
+def _own_x(rows: MetricRows, preferred: list[str | None]) -> Axis:
+    x = default_x(rows.grid, preferred)
+    if x and x.name not in preferred and np.isnan(x.numbers).all() and not rows.grid.is_option(x):
+        means = rows.mean().value  # data sets on different scales get a panel each
+        if rows.versus is None and not _on_one_scale(means[x.codes == code] for code in np.unique(x.codes)):
+            return rows.grid.estimator
+    return x or rows.grid.estimator
 
 
-def _spread(items: np.ndarray, most: int, what: str, notes: list[str]) -> np.ndarray:
-    """At most `most` of the items, evenly chosen, with a note if any is left out."""
-    if len(items) <= most:
-        return items
-    if not any(what in note for note in notes):
-        notes.append(f"showing {most} of {len(items):,} {what} (choose with --where)")
-    return items[np.linspace(0, len(items) - 1, most).round().astype(int)]
+def _on_one_scale(groups: Iterable[np.ndarray]) -> bool:
+    sizes = [np.abs(means[np.isfinite(means) & (means != 0)]) for means in groups]
+    typical = [np.median(each) for each in sizes if len(each)]
+    return not typical or bool(max(typical) <= _SAME_SCALE * min(typical))
 
 
-def _mark(grid: Grid, x: Axis, entries: np.ndarray) -> float | None:
-    if x.name not in grid.follows or driver_of(grid, x).name != f"{x.name}_times":
+def _plane(rows: MetricRows, x: Axis) -> Plane:
+    grid = rows.grid
+    estimate = rows.mean() if rows.partner is None else rows.ratio(rows.partner)
+    low, high = np.clip([estimate.value + side * estimate.mcse for side in (-2, 2)], *estimate.limits)
+    if rows.binary:
+        low, high = estimate.interval(LEVEL)
+    position, categories, flat = x.numbers, None, np.isnan(x.numbers)
+    if x is grid.estimator or x.name == MODEL or (flat.all() if grid.is_option(x) else flat.any()):
+        flat = ~x.present() if grid.is_option(x) else np.zeros(len(grid), dtype=bool)
+        shown = np.unique(x.codes[~flat])
+        position, categories = (
+            np.searchsorted(shown, x.codes).astype(float),
+            [x.texts[code] for code in shown],
+        )
+    lost = estimate.count < np.bincount(rows.entry)
+    return Plane(rows, x, curves_along(grid, x), position, categories, flat, estimate.value, low, high, lost)
+
+
+def _all_positive(values: np.ndarray) -> bool:
+    return bool(np.any((values > 0) & (values < np.inf)) and not np.any(values <= 0))
+
+
+def _make_positive(planes: list[Plane], notes: list[str]) -> bool:
+    """Whether the means suit a log axis. An oracle's error of exactly 0 does not cost the others theirs."""
+    series = [plane.curves.series for plane in planes]
+    zeros = [~np.isin(s.codes, s.codes[plane.mean != 0]) for plane, s in zip(planes, series, strict=True)]
+    if not _all_positive(
+        np.concatenate([plane.mean[~zero] for plane, zero in zip(planes, zeros, strict=True)])
+    ):
+        return False
+    labels = []
+    for plane, axis, zero in zip(planes, series, zeros, strict=True):
+        plane.mean[zero] = plane.low[zero] = plane.high[zero] = np.nan
+        labels += [axis.texts[code] for code in np.unique(axis.codes[zero])]
+    if labels:
+        notes.append(f"always 0, and not drawn: {', '.join(dict.fromkeys(labels))}")
+    return True
+
+
+def _panel(
+    plane: Plane, number: int, looks: dict[str, int], names: Names, log_y: bool, notes: list[str]
+) -> Panel:
+    grid, x, layout = plane.rows.grid, plane.x, plane.curves
+    inside = np.flatnonzero(layout.panel == number)
+    rivals = inside[~plane.rows.reference()[inside]]
+    curves = []
+    for code in np.unique(layout.series.codes[rivals]):
+        if (look := looks.get(layout.series.texts[code])) is None:
+            continue
+        entries = rivals[layout.series.codes[rivals] == code]
+        curves += [Curve(look, np.array([entry]), True) for entry in entries[plane.flat[entries]]]
+        along = entries[~plane.flat[entries]]
+        if ordered := along[np.argsort(plane.position[along], kind="stable")].tolist():
+            curves.append(
+                Curve(look, np.array(spread(ordered, MAX_POINTS, "points of a curve", notes)), False)
+            )
+
+    moving = [names(axis.name) for axis in layout.moving if axis is not source_of(grid, x)]
+    steps = np.diff(np.unique(plane.position[np.isfinite(plane.position)]))
+    even = len(steps) < 2 or np.allclose(steps, steps[0], rtol=0.01, atol=0)
+    scale = plane.categories is None and (x.numeric or grid.is_option(x))  # unlike a list of coordinates
+    return Panel(
+        plane,
+        title=describe(grid, layout.fixed, inside[0], names),
+        x_label=names(x.name) + (f" ({', '.join(moving)} changing with it)" if moving else ""),
+        log_x=scale and _all_positive(plane.position) and (log_y or not even),
+        curves=curves,
+        mark=_mark(grid, x, inside),
+        data=tuple(axis.text(inside[0]) for axis in layout.fixed if pa.types.is_string(axis.values.type)),
+    )
+
+
+def _mark(grid: StoredGrid, x: Axis, entries: np.ndarray) -> float | None:
+    if x.name not in grid.follows or source_of(grid, x).name != f"{x.name}_times":
         return None
-    leader = x.numbers[entries] / grid.parameters[f"{x.name}_times"].numbers[entries]
+    base = x.numbers[entries] / grid.parameters[f"{x.name}_times"].numbers[entries]
     proportional = np.all(grid.parameters[f"{x.name}_power"].numbers[entries] == 1)
-    return float(leader[0]) if proportional and np.allclose(leader, leader[0], rtol=1e-6, atol=0) else None
+    return float(base[0]) if proportional and np.allclose(base, base[0], rtol=1e-6, atol=0) else None
 
 
-def _legend_text(rows: Rows, series: Axis, number: int) -> str:
-    own = series.codes[rows.entry] == number
-    losses = {
-        "skipped": rows.status == SKIPPED,
-        "failed": rows.status == FAILED,
-        f"without {rows.metric}": rows.undefined(),
+def _losses(planes: list[Plane], label: str, names: Names) -> str:
+    """The shares of a series' rows that are not behind its means, for the legend."""
+    counts = np.zeros(4)
+    for plane in planes:
+        rows, series = plane.rows, plane.curves.series
+        if label in series.texts:
+            own = np.flatnonzero((series.codes == series.texts.index(label))[rows.entry])
+            status = rows.status[own]
+            counts += [
+                np.sum(status == SKIPPED),
+                np.sum(status == FAILED),
+                np.isnan(rows.value[own]).sum(),
+                len(own),
+            ]
+    skipped, failed, absent, total = counts
+    kinds = {
+        "skipped": skipped,
+        "failed": failed,
+        f"without {names(rows.metric.name)}": absent - skipped - failed,
     }
-    shares = [f"{percent(share)} {name}" for name, lost in losses.items() if (share := lost[own].mean())]
-    return series.texts[number] + (f" ({', '.join(shares)})" if shares else "")
+    shares = [f"{percent(count / total)} {kind}" for kind, count in kinds.items() if count]
+    return f" ({', '.join(shares)})" if shares else ""

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any
 
@@ -11,27 +11,42 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lpmsim.analysis import statistics
-from lpmsim.analysis.axes import Grid, build_grid
+from lpmsim.analysis.axes import StoredGrid, build_grid
+from lpmsim.analysis.statistics import Estimate
+from lpmsim.core.declarations import Metric
 from lpmsim.core.errors import InputError, counted, percent, unknown
 from lpmsim.engine.manifest import FACTS, FAILED, OK, SKIPPED, STATUSES, Manifest
 from lpmsim.engine.store import Part
 
+LEVEL = 0.95  # of intervals and comparisons, unless another is asked for
+_WORTH_A_WARNING = 0.01
+
 
 @dataclass(frozen=True)
-class Rows:
-    """Sorted by entry of the grid, then by seed."""
+class MetricRows:
+    """One metric's rows, sorted by entry of the grid, then by seed."""
 
     manifest: Manifest
-    metric: str
+    metric: Metric  # as declared, but with `share` true only if the stored values bear it out
+    binary: bool  # it is a share, and every stored value is 0 or 1
     stored: int  # rows in the folder, before any selection
-    grid: Grid
+    grid: StoredGrid
     entry: np.ndarray
     seed: np.ndarray
     status: np.ndarray
     value: np.ndarray  # NaN unless the row is ok and has the metric
-    uncovered: np.ndarray | None = None  # for each entry, the mean share of nodes without a prediction
+    watched: dict[Metric, np.ndarray] = field(default_factory=dict)  # each entry's mean, for `warnings`
     versus: str | None = None  # an estimator to compare with
     partner: np.ndarray | None = None  # its value in the same cell; NaN in its own rows
+
+    def mean(self) -> Estimate:
+        return statistics.mean(self.entry, len(self.grid), self.value, bool(self.metric.share))
+
+    def difference(self, other: np.ndarray) -> Estimate:
+        return statistics.difference(self.entry, len(self.grid), self.value, other, bool(self.metric.share))
+
+    def ratio(self, other: np.ndarray) -> Estimate:
+        return statistics.ratio(self.entry, len(self.grid), self.value, other, bool(self.metric.share))
 
     def count(self, chosen: np.ndarray) -> np.ndarray:
         """The number of chosen rows in each entry."""
@@ -46,26 +61,31 @@ class Rows:
         """Which rows are ok but lack the metric."""
         return (self.status == OK) & np.isnan(self.value)
 
-    def where(self, conditions: Mapping[str, Any] | None) -> "Rows":
+    def where(self, conditions: Mapping[str, Any] | None) -> "MetricRows":
         if not conditions or not len(self.grid):
             return self
         try:
-            entries = self.grid.where(conditions)
+            return self.keep(self.grid.where(conditions))
         except InputError as error:  # the sweep may not have reached the value yet
             raise InputError("; ".join(filter(None, [str(error), self.progress()]))) from None
-        keep = entries[self.entry]
+
+    def keep(self, entries: np.ndarray) -> "MetricRows":
+        """The rows of the entries that are marked true."""
+        if entries.all():
+            return self
+        kept = entries[self.entry]
         return replace(
             self,
             grid=self.grid.take(np.flatnonzero(entries)),
-            entry=(np.cumsum(entries) - 1)[self.entry[keep]],
-            seed=self.seed[keep],
-            status=self.status[keep],
-            value=self.value[keep],
-            uncovered=None if self.uncovered is None else self.uncovered[entries],
-            partner=None if self.partner is None else self.partner[keep],
+            entry=(np.cumsum(entries) - 1)[self.entry[kept]],
+            seed=self.seed[kept],
+            status=self.status[kept],
+            value=self.value[kept],
+            watched={metric: means[entries] for metric, means in self.watched.items()},
+            partner=None if self.partner is None else self.partner[kept],
         )
 
-    def against(self, label: str | None) -> "Rows":
+    def against(self, label: str | None) -> "MetricRows":
         """These rows, each paired with the row of the estimator `label` in the same cell."""
         if label is None:
             return self
@@ -75,19 +95,49 @@ class Rows:
                 "estimator", label, [key for key in variants if variants[key].family == label] or variants
             )
         rows = replace(self, versus=label)
-        own = rows.reference()[self.entry]
-        partner = np.full(len(own), np.nan)
-        if own.any():
-            cell = self.grid.point[self.entry] * (int(self.seed.max()) + 1) + self.seed
-            known = cell[own]
-            place = np.searchsorted(known, cell).clip(max=len(known) - 1)
-            partner = np.where((known[place] == cell) & ~own, self.value[own][place], np.nan)
-        return replace(rows, partner=partner)
+        return replace(rows, partner=self._partners(rows.reference()))
 
     def reference(self) -> np.ndarray:
         """Which entries belong to the estimator that the others are paired with."""
         estimator = self.grid.estimator
         return np.array([label == self.versus for label in estimator.texts])[estimator.codes]
+
+    def _partners(self, chosen: np.ndarray) -> np.ndarray:
+        """For each row, the value in its cell of the entry that is chosen at its grid point."""
+        own = chosen[self.entry]
+        if not own.any():
+            return np.full(len(own), np.nan)
+        cell = self.grid.point[self.entry] * (int(self.seed.max()) + 1) + self.seed
+        known = cell[own]
+        place = np.searchsorted(known, cell).clip(max=len(known) - 1)
+        return np.where((known[place] == cell) & ~own, self.value[own][place], np.nan)
+
+    def best_of(self, block: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """The entry with the best of `values` in each block of entries, by the metric's declaration."""
+        order = np.lexsort([-values if self.metric.better == "higher" else values, block])
+        return order[np.unique(block[order], return_index=True)[1]]
+
+    def winners(self, level: float = LEVEL) -> tuple[np.ndarray, np.ndarray]:
+        """Which entry is best at each grid point, and which a paired comparison cannot tell from it.
+
+        An estimator that skips hard replicates has a flattering mean. So the best gives way to any that beats
+        it on the replicates that they share.
+        """
+        means, entries = self.mean().value, np.arange(len(self.grid))
+        ranked = ~np.isnan(means) & (self.metric.better is not None)
+        sign = -1 if self.metric.better == "higher" else 1
+        chosen, former = self.best_of(self.grid.point, means), np.zeros(len(entries), bool)
+        while True:
+            best = np.isin(entries, chosen) & ranked
+            former |= best
+            gap = self.difference(self._partners(best))
+            ahead = (sign * gap.value < 0) & ~former
+            if not ahead.any():
+                break
+            chosen = self.best_of(self.grid.point, np.where(ahead, gap.value, np.where(best, 0, np.nan)))
+        low, high = gap.interval(level)
+        behind = (high < 0 if sign < 0 else low > 0) | (sign * gap.value == np.inf)
+        return best, ranked & ~behind
 
     def replicates(self) -> str:
         """How many seeds were tried at a grid point: "20 seeds", or "20 to 500 seeds"."""
@@ -100,13 +150,17 @@ class Rows:
             f"{percent(np.mean(self.status == lost))} {STATUSES[lost]}" for lost in (SKIPPED, FAILED)
         )
 
-    def guesses(self) -> str | None:
-        """A warning, if an error owes much to nodes that had no prediction."""
-        if self.uncovered is None or self.uncovered.max(initial=0) < 0.01:
-            return None
-        worst = int(self.uncovered.argmax())
-        share, label = percent(self.uncovered[worst]), self.grid.estimator.text(worst)
-        return f"up to {share} of nodes had no prediction and were guessed ({label}): see --metric uncovered"
+    def warnings(self) -> list[str]:
+        """What the task wants said of shares that should be near 0, and whether values are infinite."""
+        found = [
+            f"up to {percent(means.max())} {metric.warning} "
+            f"({self.grid.estimator.text(int(means.argmax()))}): see --metric {metric.name}"
+            for metric, means in self.watched.items()
+            if means.max(initial=0) >= _WORTH_A_WARNING
+        ]
+        if infinite := np.count_nonzero(np.isinf(self.value)):
+            found.append(f"{self.metric.name} is infinite in {counted(int(infinite), 'row')}")
+        return found
 
     def progress(self) -> str | None:
         return progress(self.stored, self.manifest.planned_rows)
@@ -114,31 +168,69 @@ class Rows:
 
 def progress(stored: int, planned: int) -> str | None:
     """How much of a sweep is done; None if all of it is."""
-    return (
-        f"unfinished: {stored:,} of {planned:,} rows ({100 * stored // planned}%)"
-        if stored < planned
-        else None
-    )
+    if stored >= planned:
+        return None
+    return f"unfinished: {stored:,} of {planned:,} rows ({100 * stored // planned}%)"
 
 
-def read(manifest: Manifest, parts: Sequence[Part], *metrics: str) -> list[Rows]:
+def read(manifest: Manifest, parts: Sequence[Part], metrics: Sequence[str]) -> dict[str, MetricRows]:
     """The same rows under each metric: a numeric column, or a key of `extras`."""
+    watched = [each for each in manifest.metrics.values() if each.warning]
+    if manifest.default_metric not in metrics:
+        watched = []
+    names = list(dict.fromkeys([*metrics, *(each.name for each in watched)]))
+    points, (point, variant, seed, status, *values) = _read_columns(manifest, parts, names)
+    grid, entry = build_grid(manifest, points, point, variant)
+    order = np.argsort(entry * np.int64(seed.max(initial=0) + 1) + seed)
+    entry, seed, status = entry[order], seed[order], status[order]
+
+    found = {}
+    for name, value in zip(names, values, strict=True):
+        metric, binary = _declaration(manifest, name, value)
+        found[name] = MetricRows(
+            manifest, metric, binary, len(order), grid, entry, seed, status, value[order]
+        )
+    if watched:
+        means = {
+            each: np.nan_to_num(statistics.mean(entry, len(grid), found[each.name].value).value)
+            for each in watched
+        }
+        found[manifest.default_metric] = replace(found[manifest.default_metric], watched=means)
+    return {name: found[name] for name in metrics}
+
+
+def _declaration(manifest: Manifest, name: str, values: np.ndarray) -> tuple[Metric, bool]:
+    """How to read a column or an extra, and whether it is a share whose values are all 0 or 1."""
+    if name in manifest.metrics:
+        metric = manifest.metrics[name]
+    elif name in manifest.row_schema.names:
+        metric = Metric(name, "lower" if name == "seconds" else None, share=False)
+    else:
+        metric = Metric(name)
+    if metric.share is False or np.any((values < 0) | (values > 1)):
+        return replace(metric, share=False), False
+    binary = not np.any((values > 0) & (values < 1))
+    return replace(metric, share=metric.share or binary), binary
+
+
+def _read_columns(
+    manifest: Manifest, parts: Sequence[Part], metrics: list[str]
+) -> tuple[pa.Table, list[np.ndarray]]:
+    """A table of the grid points, and each row's line in it, variant, seed, status and metrics.
+
+    Each part is cut down as it is read, to a few bytes a row and the parameters of its new points.
+    """
     schema = manifest.row_schema
-    numeric = [field.name for field in schema if field.type in (pa.int64(), pa.float64())]
-    # An error counts uncovered nodes as guesses, so its readers must hear of them.
-    guessed = metrics[0] == "mse" and "uncovered" in manifest.metrics
-    if guessed:
-        metrics = (*metrics, "uncovered")
+    numeric = [each.name for each in schema if each.type in (pa.int64(), pa.float64())]
     sources = [metric if metric in numeric else "extras" for metric in metrics]
-    wanted = list(dict.fromkeys([*manifest.parameters, "point", "seed", "estimator", "status", *sources]))
+    needed = list(dict.fromkeys([*manifest.parameters, "point", "seed", "estimator", "status", *sources]))
     labels, statuses = pa.array(list(manifest.variants), pa.string()), pa.array(STATUSES)
     extra_names: set[str] = set()
 
-    # Each part is cut down as it is read: a few bytes a row, and the parameters of its new points.
     points = []
     numbers: dict[int, int] = {}  # by point id, in order of appearance
     columns: list[list[np.ndarray]] = [[] for _ in range(4 + len(metrics))]
-    for part in chain([schema.empty_table()], (part.read(wanted) for part in parts)):
+    for part in chain([schema.empty_table()], (part.read(needed) for part in parts)):
         ids, first, place = np.unique(part["point"].to_numpy(), return_index=True, return_inverse=True)
         known = len(numbers)
         number = np.array([numbers.setdefault(point, len(numbers)) for point in ids.tolist()], np.int32)
@@ -155,22 +247,10 @@ def read(manifest: Manifest, parts: Sequence[Part], *metrics: str) -> list[Rows]
             pieces.append(np.where(status == OK, value, np.nan))
         for column, piece in zip(columns, pieces, strict=True):
             column.append(piece)
-    point, variant, seed, status, *values = [np.concatenate(columns.pop(0)) for _ in range(len(columns))]
-    for metric in metrics:
-        if len(seed) and metric not in {*numeric, *extra_names}:
-            raise unknown("metric", metric, [*manifest.metrics, *FACTS, *sorted(extra_names)])
-
-    grid, entry = build_grid(manifest, pa.concat_tables(points), point, variant)
-    order = np.lexsort([seed, entry])
-    entry, seed, status = entry[order], seed[order], status[order]
-    found = [
-        Rows(manifest, metric, len(order), grid, entry, seed, status, value[order])
-        for metric, value in zip(metrics, values, strict=True)
-    ]
-    if guessed:
-        shares = statistics.mean(entry, len(grid), found.pop().value).value
-        found[0] = replace(found[0], uncovered=np.nan_to_num(shares))
-    return found
+    absent = [metric for metric in metrics if metric not in {*numeric, *extra_names}]
+    if absent and numbers:
+        raise unknown("metric", absent[0], [*manifest.metrics, *FACTS, *sorted(extra_names)])
+    return pa.concat_tables(points), [np.concatenate(columns.pop(0)) for _ in range(len(columns))]
 
 
 def _extra(extras: pa.ChunkedArray, name: str, seen: set[str]) -> np.ndarray:

@@ -99,16 +99,15 @@ def plain(text: str) -> str:
     return printable(text).replace("$", r"\$")
 
 
-def label_log_axis(axis: Axis) -> None:
-    """Label a log axis with several plain numbers, however short it is. Set its limits first."""
+def label_log_axis(axis: Axis, most: int = 6) -> None:
+    """Label a log axis with up to about `most` plain numbers, however short it is. Set its limits first."""
     low, high = sorted(axis.get_view_interval())
     decades = np.log10(high / low)
     if decades < 0.8:
-        axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+        axis.set_major_locator(MaxNLocator(most - 1, steps=[1, 2, 5, 10]))
     else:
-        axis.set_major_locator(
-            LogLocator(subs=(1, 2, 5) if decades < 1.8 else (1, 3) if decades < 3 else (1,), numticks=8)
-        )
+        steps = (1, 2, 5) if 3 * decades < most else (1, 3) if 2 * decades < most else (1,)
+        axis.set_major_locator(LogLocator(subs=steps, numticks=most + 2))
     axis.set_major_formatter(lambda value, place: Formatter.fix_minus(f"{value:.10g}"))
     axis.set_minor_formatter(NullFormatter())
 

@@ -1,4 +1,7 @@
-"""The paper's bounds on GNW and ENW, with its constants, and the length-scales at which they are optimal."""
+"""The paper's bounds on GNW and ENW, with its constants, and the length-scales at which they are optimal.
+
+Keywords are the `lpm` model's parameters. The corollaries hold up to constants, which are taken as 1.
+"""
 
 import math
 from dataclasses import replace
@@ -26,6 +29,8 @@ from lpmsim.theory.problem import (
     random_design_problem,
     require,
 )
+
+_MATCHED_WITHIN = 2.0
 
 
 def theorem_4_bound(**parameters: Any) -> float:
@@ -162,12 +167,6 @@ def _nodes_within(problem: Problem, positions: np.ndarray, radius: float) -> int
     near = int((distances_between(points[:-1], points[-1], problem.design.circular) <= radius).sum())
     require(near > 0, "Assumption 20", f"no labelled node is within M1 tau / 2 = {radius:g} of the last one")
     return near
-
-
-# The optimal bandwidth and rate, and the length-scales at which ENW is proven to reach them.
-# The corollaries hold up to constants, which are taken as 1. Keywords are as in `gnw_risk`.
-
-_MATCHED_WITHIN = 2.0
 
 
 class AveragingRegime(NamedTuple):

@@ -1,14 +1,18 @@
-"""GNW's risk in closed form (Lemma 6 and Proposition 26), and the integrals that it needs."""
+"""GNW's risk in closed form (Lemma 6 and Proposition 26), and the integrals that it needs.
+
+Each public function takes the `lpm` model's parameters as keywords, and `labelled`, the number of labelled
+nodes (n - 1 unless given). Expectations are over their positions, the edges and the noise.
+"""
 
 import math
 from collections.abc import Callable
 from functools import cache
 from itertools import count
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from lpmsim.core.errors import NotApplicable
+from lpmsim.core.errors import NotApplicable, unknown
 from lpmsim.geometry.points import on_circle
 from lpmsim.models.designs import Design, unit_ball_volume
 from lpmsim.theory.problem import Problem, random_design_problem
@@ -17,9 +21,13 @@ MAX_DIMENSION = 3
 _BUDGET = 2**23  # values of the integrand in one pass
 _BLOCK = 2**15  # and in memory at once
 _WORST_ACCEPTED = 0.02
+_SIGNED_FLOOR = 1e-2  # a signed quantity may be 0, where no relative accuracy can be had
+_MOMENT_POINTS = 2**17  # for the mean and variance of f over the design
 _GAUSSIAN_REACH = 8.0  # standard deviations
 # Inverse powers of the golden and plastic ratios, whose multiples spread most evenly.
 _IRRATIONAL_STEPS = {1: [], 2: [0.6180339887498949], 3: [0.7548776662466927, 0.5698402909980532]}
+
+Fallback = Literal["zero", "mean"]
 
 
 class Neighbourhood(NamedTuple):
@@ -31,11 +39,115 @@ class Neighbourhood(NamedTuple):
     V: np.ndarray  # its variance
 
 
+_Guess = Callable[[Neighbourhood], tuple[np.ndarray, np.ndarray]]
+
+
 class _Pass(NamedTuple):
     points: int  # values of x
     panels: int  # along each ray from x
     pairs: int  # of opposite rays
     tolerance: float
+
+
+def edge_density(**parameters: Any) -> float:
+    """c(x) of (10): the chance that a node at x is joined to a given other. Without x, its mean."""
+    return integrate(random_design_problem(**parameters), lambda seen: seen.c)
+
+
+def expected_degree(**parameters: Any) -> float:
+    """d(x) of (10): the expected number of labelled neighbours at x. Without x, its mean."""
+    return random_design_problem(**parameters).N * edge_density(**parameters)
+
+
+def local_mean(**parameters: Any) -> float:
+    """S(f, x) of (11): the mean of f at a neighbour of x."""
+    return _signed_at_x(random_design_problem(**parameters), lambda seen: seen.S)
+
+
+def bias_proxy(**parameters: Any) -> float:
+    """b(x) = S(f, x) - f(x) of (27)."""
+    return _signed_at_x(random_design_problem(**parameters), lambda seen: seen.S - seen.f)
+
+
+def gnw_expectation(*, fallback: Fallback = "zero", **parameters: Any) -> float:
+    """The expectation of GNW at x (Proposition 26). `fallback` is as in `gnw_risk`."""
+    problem = random_design_problem(**parameters)
+    guess = _guess(problem, fallback)
+    return _signed_at_x(
+        problem, lambda seen: seen.S + (guess(seen)[0] - seen.S) * _isolation(problem.N, seen.c)
+    )
+
+
+def variance_proxy(**parameters: Any) -> float:
+    """v(x) of (26): the mean squared distance of GNW from S(f, x). Without x, its mean."""
+    problem = random_design_problem(**parameters)
+    guess = _guess(problem, "zero")
+    return integrate(problem, lambda seen: _mean_squared_distance(problem, seen, guess, seen.S))
+
+
+def gnw_risk(*, fallback: Fallback = "zero", **parameters: Any) -> float:
+    """GNW's exact risk: pointwise at x, or without x, its mean over the design.
+
+    fallback: what a node with no labelled neighbour is given: "zero", as in the paper, or the "mean" of the
+        visible labels, as in a study by default.
+
+    >>> round(gnw_risk(n=500, h_g=0.05, m=2, sigma2=0.5), 4)
+    0.0212
+    """
+    problem = random_design_problem(**parameters)
+    guess = _guess(problem, fallback)
+    return integrate(problem, lambda seen: _mean_squared_distance(problem, seen, guess, seen.f))
+
+
+def _signed_at_x(problem: Problem, quantity: Callable[[Neighbourhood], np.ndarray]) -> float:
+    problem.require_x()
+    return integrate(problem, quantity, _SIGNED_FLOOR)
+
+
+def _mean_squared_distance(
+    problem: Problem, seen: Neighbourhood, guess: _Guess, target: np.ndarray
+) -> np.ndarray:
+    """Given D > 0 neighbours, GNW has mean S and variance (sigma2 + V) / D. Given none, it is the guess."""
+    isolated, (centre, variance) = _isolation(problem.N, seen.c), guess(seen)
+    spread = (problem.sigma2 + seen.V) * mean_inverse_degree(problem.N, seen.c)
+    return spread + (seen.S - target) ** 2 * (1 - isolated) + ((centre - target) ** 2 + variance) * isolated
+
+
+def _guess(problem: Problem, fallback: Fallback) -> _Guess:
+    """The mean and variance of what a node is given, if it has no labelled neighbour."""
+    if fallback == "zero":
+        return lambda seen: (np.zeros_like(seen.c), np.zeros_like(seen.c))
+    if fallback != "mean":
+        raise unknown("fallback", fallback, ["zero", "mean"])
+    _require_few_dimensions(problem.design)
+    xs, weights = _design_rule(problem.design, _MOMENT_POINTS)
+    f = problem.function.f(_positions(problem.design, xs))
+    mean = f @ weights
+    variance = (f - mean) ** 2 @ weights
+
+    def mean_of_labels(seen: Neighbourhood) -> tuple[np.ndarray, np.ndarray]:
+        # The N labelled nodes are then independent draws from the design less its share c of neighbours.
+        rest = np.maximum(1 - seen.c, 1e-6)
+        shift = -seen.c * (seen.S - mean) / rest
+        square = (variance - seen.c * (seen.V + (seen.S - mean) ** 2)) / rest
+        return mean + shift, (problem.sigma2 + np.maximum(square - shift**2, 0)) / problem.N
+
+    return mean_of_labels
+
+
+@np.errstate(divide="ignore")
+def _isolation(N: int, c: np.ndarray) -> np.ndarray:
+    return np.exp(N * np.log1p(-c))
+
+
+@np.errstate(divide="ignore")
+def mean_inverse_degree(N: int, c: np.ndarray) -> np.ndarray:
+    """E[1/D; D > 0] for D ~ Binomial(N, c): the integral of ((1 - cu)^N - (1 - c)^N) / (1 - u) on [0, 1]."""
+    nodes, weights = gauss_legendre(40)
+    end = np.minimum(1, 40 / (N * c))  # the integrand falls like exp(-Ncu)
+    u = end[:, None] * nodes
+    partial = N * np.log1p(-c[:, None] * u)
+    return end * ((np.exp(partial) * -np.expm1(N * np.log1p(-c[:, None]) - partial) / (1 - u)) @ weights)
 
 
 def integrate(problem: Problem, quantity: Callable[[Neighbourhood], np.ndarray], floor: float = 0.0) -> float:
@@ -44,8 +156,7 @@ def integrate(problem: Problem, quantity: Callable[[Neighbourhood], np.ndarray],
     Resolution doubles until passes agree, relative to the value or to `floor`, whichever is larger.
     """
     design, d = problem.design, problem.design.d
-    if d > MAX_DIMENSION:
-        raise NotApplicable(f"exact values are integrated in at most {MAX_DIMENSION} dimensions, not d = {d}")
+    _require_few_dimensions(design)
     first, reach = _first_pass(problem), problem.h_g * _link_reach(problem)
     value = change = math.nan
     for level in count():
@@ -64,6 +175,11 @@ def integrate(problem: Problem, quantity: Callable[[Neighbourhood], np.ndarray],
     if not change <= _WORST_ACCEPTED:
         raise NotApplicable(f"f or the link varies too fast to be integrated to within {_WORST_ACCEPTED:.0%}")
     return value
+
+
+def _require_few_dimensions(design: Design) -> None:
+    if (d := design.d) > MAX_DIMENSION:
+        raise NotApplicable(f"exact values are integrated in at most {MAX_DIMENSION} dimensions, not d = {d}")
 
 
 def _first_pass(problem: Problem) -> _Pass:
@@ -166,75 +282,3 @@ def _design_rule(design: Design, points: int) -> tuple[np.ndarray, np.ndarray]:
     xs = design.low + (design.high - design.low) * unit
     weights *= design.density(_positions(design, xs))
     return xs, weights / weights.sum()
-
-
-# GNW in closed form, from Lemma 6 and Proposition 26.
-# Each function takes the `lpm` model's parameters as keywords, and `labelled`, the number of labelled
-# nodes (n - 1 unless given). Expectations are over their positions, the edges and the noise.
-
-_SIGNED_FLOOR = 1e-2  # a signed quantity may be 0, where no relative accuracy can be had
-
-
-def edge_density(**parameters: Any) -> float:
-    """c(x) of (10): the chance that a node at x is joined to a given other. Without x, its mean."""
-    return integrate(random_design_problem(**parameters), lambda seen: seen.c)
-
-
-def expected_degree(**parameters: Any) -> float:
-    """d(x) of (10): the expected number of labelled neighbours at x. Without x, its mean."""
-    return random_design_problem(**parameters).N * edge_density(**parameters)
-
-
-def local_mean(**parameters: Any) -> float:
-    """S(f, x) of (11): the mean of f at a neighbour of x."""
-    return _signed_at_x(random_design_problem(**parameters), lambda seen: seen.S)
-
-
-def bias_proxy(**parameters: Any) -> float:
-    """b(x) = S(f, x) - f(x) of (27)."""
-    return _signed_at_x(random_design_problem(**parameters), lambda seen: seen.S - seen.f)
-
-
-def gnw_expectation(**parameters: Any) -> float:
-    """The expectation of GNW at x (Proposition 26)."""
-    problem = random_design_problem(**parameters)
-    return _signed_at_x(problem, lambda seen: seen.S * (1 - _isolation(problem.N, seen.c)))
-
-
-def variance_proxy(**parameters: Any) -> float:
-    """v(x) of (26): the mean squared distance of GNW from S(f, x). Without x, its mean."""
-    problem = random_design_problem(**parameters)
-    return integrate(problem, lambda seen: _mean_squared_distance(problem, seen, seen.S))
-
-
-def gnw_risk(**parameters: Any) -> float:
-    """GNW's exact risk: pointwise (17) at x, or without x, global (18)."""
-    problem = random_design_problem(**parameters)
-    return integrate(problem, lambda seen: _mean_squared_distance(problem, seen, seen.f))
-
-
-def _signed_at_x(problem: Problem, quantity: Callable[[Neighbourhood], np.ndarray]) -> float:
-    problem.require_x()
-    return integrate(problem, quantity, _SIGNED_FLOOR)
-
-
-def _mean_squared_distance(problem: Problem, seen: Neighbourhood, target: np.ndarray) -> np.ndarray:
-    """Given D > 0 neighbours, GNW has mean S and variance (sigma2 + V) / D. Given none, it is 0."""
-    isolated = _isolation(problem.N, seen.c)
-    spread = (problem.sigma2 + seen.V) * mean_inverse_degree(problem.N, seen.c)
-    return spread + (seen.S - target) ** 2 * (1 - isolated) + target**2 * isolated
-
-
-@np.errstate(divide="ignore")
-def _isolation(N: int, c: np.ndarray) -> np.ndarray:
-    return np.exp(N * np.log1p(-c))
-
-
-@np.errstate(divide="ignore")
-def mean_inverse_degree(N: int, c: np.ndarray) -> np.ndarray:
-    """E[1/D; D > 0] for D ~ Binomial(N, c): the integral of ((1 - cu)^N - (1 - c)^N) / (1 - u) on [0, 1]."""
-    nodes, weights = gauss_legendre(40)
-    end = np.minimum(1, 40 / (N * c))  # the integrand falls like exp(-Ncu)
-    u = end[:, None] * nodes
-    partial = N * np.log1p(-c[:, None] * u)
-    return end * ((np.exp(partial) * -np.expm1(N * np.log1p(-c[:, None]) - partial) / (1 - u)) @ weights)

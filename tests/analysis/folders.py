@@ -4,13 +4,18 @@ from itertools import product
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 import lpmsim
-from lpmsim.engine.manifest import Manifest, StoredVariant
-from lpmsim.engine.store import row_schema
+from lpmsim import Metric
+from lpmsim.engine.manifest import Manifest, StoredModel, StoredTask, StoredVariant
+from lpmsim.engine.store import Piece, writing
 
 TYPES = {bool: "bool", int: "int64", float: "float64", str: "string"}
+METRICS = [
+    Metric("mse", "lower", share=False),
+    Metric("tau"),
+    Metric("error", share=False, signed_error=True),
+]
 AWKWARD = [
     "plain",
     "_under_score_",
@@ -27,45 +32,59 @@ def grid(**axes):
     return [dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
 
 
-def make_run(folder, points, outcome, estimators=("a", "b"), seeds=4, parts=1, shuffle=0, **manifest):
-    """`outcome(point, label, seed)` gives a row's mse, or a dict of its columns, or None for no row.
+def make_run(
+    folder,
+    points,
+    outcome,
+    estimators=("a", "b"),
+    seeds=4,
+    parts=1,
+    shuffle=0,
+    *,
+    metrics=METRICS,
+    axes=None,
+    follows=None,
+    model="lpm",
+    fixed=None,
+    **manifest,
+):
+    """`outcome(point, label, seed)` gives a row's first metric, or a dict of its columns, or None for no row.
 
-    An estimator is a label, or a family and its option values.
+    An estimator is a label, or a family and its option values. Points with a "model" make several models.
     """
     variants = {}
     for estimator in estimators:
-        family, axes = (estimator, {}) if isinstance(estimator, str) else estimator
-        label = family + (f"[{', '.join(f'{key}={value}' for key, value in axes.items())}]" if axes else "")
-        variants[label] = StoredVariant(name=family, family=family, axes=axes, options=axes, code={})
+        family, given = (estimator, {}) if isinstance(estimator, str) else estimator
+        label = family + (f"[{', '.join(f'{key}={value}' for key, value in given.items())}]" if given else "")
+        variants[label] = StoredVariant(name=family, family=family, axes=given, options=given, code={})
     rows = []
     for (number, point), seed, label in product(enumerate(points), range(seeds), variants):
         if (row := outcome(point, label, seed)) is not None:
             keys = {"point": number * 7919 % 100_003, "seed": seed, "estimator": label, "status": "ok"}
-            rows.append(point | keys | (row if isinstance(row, dict) else {"mse": row}))
+            rows.append(point | keys | (row if isinstance(row, dict) else {metrics[0].name: row}))
+    models = {}
+    for label in dict.fromkeys(point.get("model", model) for point in points):
+        own = [point for point in points if point.get("model", model) == label]
+        names = [key for key in own[0] if key != "model"]
+        varying = [key for key in names if len({point[key] for point in own}) > 1]
+        tied = {key: base for key, base in (follows or {}).items() if f"{key}_times" in names}
+        models[label] = StoredModel(name=label, code={}, parameters=names, axes=axes or varying, follows=tied)
     kinds = {key: type(value) for point in points for key, value in point.items() if value is not None}
     defaults = {
-        **{
-            "name": "study",
-            "model": "lpm",
-            "task": "regression",
-            "scoring": "loo",
-            "holdout": 0.2,
-            "seed": 0,
-        },
-        **{"code": {}, "follows": {}, "plot": {}, "planned_rows": len(rows), "variants": variants},
-        "parameters": {key: TYPES[kinds.get(key, float)] for key in points[0]},
-        "metrics": {"mse": "float64", "tau": "float64", "error": "float64"},
-        "axes": [key for key in points[0] if len({point[key] for point in points}) > 1],
+        "name": "study",
+        "seed": 0,
+        "models": models,
+        "task": StoredTask(name="regression", code={}, options=[], axes=[], follows={}, fixed=fixed or {}),
+        "parameters": {key: TYPES[kinds.get(key, float)] for point in points for key in point},
+        "metrics": {metric.name: metric for metric in metrics},
+        "variants": variants,
+        "planned_rows": len(rows),
     }
     described = Manifest(**defaults | manifest)
-    (folder / "results").mkdir(parents=True)
-    (folder / "run.json").write_text(described.model_dump_json())
-    table = pa.Table.from_pylist(rows, row_schema(described))
-    for number, chosen in enumerate(
-        np.array_split(np.random.default_rng(shuffle).permutation(len(rows)), parts)
-    ):
-        if len(chosen):
-            pq.write_table(table.take(chosen), folder / "results" / f"part-{number:06d}.parquet")
+    table = pa.Table.from_pylist(rows, described.row_schema)
+    order = np.random.default_rng(shuffle).permutation(len(rows))
+    with writing(folder) as store:
+        store.rewrite(described, [Piece(table.take(chosen), []) for chosen in np.array_split(order, parts)])
     return lpmsim.load(folder)
 
 

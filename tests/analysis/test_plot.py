@@ -191,25 +191,28 @@ def test_a_figure_never_harms_the_run(small, name, message):
 
 
 @pytest.mark.parametrize(
-    ("scoring", "x", "labelled"), [("loo", None, 39), ("holdout", None, 30), ("holdout", [0.3], 39)]
+    ("options", "x", "labelled"),
+    [({"scoring": "loo"}, None, 39), ({"holdout": 0.25, "fallback": "zero"}, None, 30), ({}, [0.3], 39)],
 )
-def test_the_exact_risk_counts_the_labelled_nodes(tmp_path, scoring, x, labelled):
+def test_the_exact_risk_follows_the_runs_labelled_nodes_and_fallback(tmp_path, options, x, labelled):
     model = {"n": 40, "sigma2": 2.0} | ({"x": x} if x else {})
-    study = {"seeds": 300, "scoring": scoring, "holdout": 0.25, "estimators": ["gnw"]}
+    study = {"seeds": 300, "estimators": ["gnw"], **options}
     run = lpmsim.run_sweep(
-        study | {"model": {"name": "lpm", "h_g": [0.05, 0.1], **model}}, tmp_path, workers=1
+        study | {"model": {"name": "lpm", "h_g": [0.01, 0.1], **model}}, tmp_path, workers=1
     )
     exact = run.plot(exact=True).axes[0].lines[-1].get_ydata()
-    assert list(exact) == [lpmsim.theory.gnw_risk(labelled=labelled, h_g=h_g, **model) for h_g in (0.05, 0.1)]
+    model |= {"labelled": labelled, "fallback": options.get("fallback", "mean")}
+    assert list(exact) == [lpmsim.theory.gnw_risk(h_g=h_g, **model) for h_g in (0.01, 0.1)]
     table = run.summary()
     assert np.all(np.abs(table["mean"].to_numpy() - exact) < 4 * table["mcse"].to_numpy())
 
 
 @pytest.mark.parametrize(
-    ("manifest", "metric"), [({"scoring": "smooth"}, "mse"), ({"model": "sbm"}, "mse"), ({}, "tau")]
+    ("manifest", "metric"),
+    [({"fixed": {"scoring": "smooth"}}, "mse"), ({"model": "sbm"}, "mse"), ({}, "tau")],
 )
 def test_the_exact_risk_is_refused_where_it_does_not_hold(tmp_path, manifest, metric):
-    with pytest.raises(InputError, match="the exact risk"):
+    with pytest.raises(InputError, match="exact risk"):
         make_run(tmp_path, [{"n": 5}], noisy(), **manifest).plot(exact=True, metric=metric)
 
 

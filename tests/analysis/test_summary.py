@@ -1,13 +1,14 @@
 import json
 
 import numpy as np
-import pyarrow.parquet as pq
+import pyarrow as pa
 import pytest
 from scipy import stats
 
 import lpmsim
 from lpmsim import InputError
 from lpmsim.analysis.summary import notes_of
+from lpmsim.engine.store import writing
 from tests.analysis.folders import figure_6, grid, make_run, noisy, rate_points
 
 TAIL = ["estimator", "mean", "mcse", "ok", "skipped", "failed"]
@@ -201,8 +202,10 @@ def test_an_unfinished_run_says_how_much_is_done(tmp_path):
 
 def test_a_run_keeps_the_parts_that_it_was_loaded_with(tmp_path):
     run = make_run(tmp_path, grid(n=[1, 2]), noisy())
-    later = pq.read_table(tmp_path / "results").slice(0, 1)
-    pq.write_table(later, tmp_path / "results" / "part-000009.parquet")
+    later = pa.Table.from_pylist([run.table.to_pylist()[0] | {"seed": 9}], run.table.schema)
+    run = lpmsim.load(tmp_path)
+    with writing(tmp_path) as store:
+        store.add(later, [], replaces=False)
     assert (len(run.table), len(lpmsim.load(tmp_path).table)) == (16, 17)
 
 

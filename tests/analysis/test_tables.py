@@ -8,9 +8,10 @@ import pytest
 from markdown_it import MarkdownIt
 from rich.cells import cell_len
 
+from lpmsim import Metric
 from lpmsim.analysis.summary import notes_of
 from lpmsim.analysis.tables import format_table, latex_text, select_columns
-from tests.analysis.folders import AWKWARD, grid, make_run, noisy
+from tests.analysis.folders import AWKWARD, METRICS, grid, make_run, noisy
 
 
 @pytest.fixture
@@ -77,7 +78,7 @@ def test_a_chosen_estimate_keeps_its_standard_error(awkward):
 
 def test_latex_text_has_no_command_of_the_users():
     assert latex_text(r"\input{x}_1 50%") == r"\textbackslash{}input\{x\}\_1 50\%"
-    assert latex_text("[a]--\u03c4\u00e9\u4e2d") == r"{[}a{]}-{}-$\tau$\'{e}(U+4E2D)"
+    assert latex_text("[a]--\u03c4\u00e9\u4e2d") == "{[}a{]}-{}-$\\tau$\u00e9(U+4E2D)"
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
@@ -138,7 +139,10 @@ def test_guessed_nodes_are_in_view(tmp_path):
             return {"status": "skipped"}
         return {"mse": 1.0, "uncovered": 0.25 * (label == "b" and point["n"] == 5)}
 
-    run = make_run(tmp_path, grid(n=[5, 6]), outcome, metrics={"mse": "float64", "uncovered": "float64"})
+    uncovered = Metric(
+        "uncovered", "lower", share=True, warning="of nodes had no prediction and were guessed"
+    )
+    run = make_run(tmp_path, grid(n=[5, 6]), outcome, metrics=[METRICS[0], uncovered])
     assert "up to 25% of nodes had no prediction and were guessed (b)" in run.digest()
     assert len(notes_of(run.summary())) == 1
     assert notes_of(run.summary(where={"n": 6})) == []

@@ -1,0 +1,226 @@
+"""One HTML file about a run, which needs no network and no script, and stays small for any run."""
+
+import base64
+import gzip
+import io
+import json
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+import pyarrow.compute as pc
+from markupsafe import escape
+from matplotlib.figure import Figure
+from matplotlib.mathtext import math_to_image
+from PIL import Image
+
+from lpmsim.analysis.axes import Axis, Names
+from lpmsim.analysis.chart import make_chart
+from lpmsim.analysis.plot import draw, figure_names
+from lpmsim.analysis.rows import MetricRows, read
+from lpmsim.analysis.summary import means_table, stacked, wide_table
+from lpmsim.analysis.tables import format_table, wide_columns
+from lpmsim.analysis.winners import draw_winners
+from lpmsim.core.errors import InputError, counted
+from lpmsim.core.figures import CREATOR, save_signed
+from lpmsim.engine.history import records
+from lpmsim.engine.manifest import Manifest
+from lpmsim.engine.store import Part
+from lpmsim.version import __version__
+
+# Together these keep the file under 5 MB.
+MOST_METRICS = 12
+MOST_DRAWN = 3  # metrics
+MOST_CELLS = 1200  # in one table
+MOST_ESTIMATORS = 24  # in one table
+MOST_LISTED = 50  # models, estimators, reasons or sweeps
+MOST_CSV_LINES = 60_000
+CSV_BYTES = 1_000_000
+PICTURE_BYTES = 350_000
+_PHONE, _DESKTOP = 3.6, 8.0  # inches
+
+
+@dataclass(frozen=True)
+class Picture:
+    source: str
+    pixels: int  # the width at which its type has the size of the page's
+
+
+def write_report(folder: Path, manifest: Manifest, parts: Sequence[Part], path: Path) -> None:
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"{path}: a report's name should end in .html")
+    main = manifest.plot.get("metric", manifest.default_metric)
+    stored = read(manifest, parts, list(dict.fromkeys([main, *manifest.metrics, "seconds"])))
+    rows = stored[main]
+    metrics = [each for each in stored.values() if not np.isnan(each.value).all()]
+    # A metric that is the same in every row, as a share that is always 0, has nothing to show.
+    varied = [each for each in metrics if each is rows or np.nanmin(each.value) < np.nanmax(each.value)]
+    drawn = [
+        each.metric.name
+        for each in varied
+        if each is rows or (each.metric.better and not each.metric.warning)
+    ]
+    names = Names(manifest.names, lambda text: str(escape(_cropped(text))), _formula)
+    sweeps = records(folder)
+
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"cropped": _cropped, "settings": _settings, "counted": counted}
+    page = environment.get_template("report.html").render(
+        creator=CREATOR,
+        version=__version__,
+        manifest=manifest,
+        rows=rows,
+        names=names,
+        most=MOST_LISTED,
+        task={key: _value(value) for key, value in manifest.task.fixed.items() if value is not None}
+        | _values(rows, manifest.task.options),
+        models={
+            model.grid.model.text(0): _values(model, manifest.models[model.grid.model.text(0)].parameters)
+            for model in map(rows.keep, rows.grid.by_model()[:MOST_LISTED])
+        },
+        sections=[
+            _section(each, names, each.metric.name in drawn[:MOST_DRAWN], each is rows)
+            for each in varied[:MOST_METRICS]
+        ],
+        constant={
+            each.metric.name: f"{np.nanmax(each.value):g}"
+            for each in metrics
+            if not any(each is v for v in varied)
+        },
+        unlisted=[each.metric.name for each in varied[MOST_METRICS:]],
+        losses=_losses(parts),
+        csv=_csv(metrics or [rows]),
+        sweeps=sweeps,
+        machines=list(
+            dict.fromkeys(_settings(each) for sweep in sweeps for each in [sweep.driver, *sweep.workers])
+        ),
+    )
+    save_signed(page.encode(), path, "report")
+
+
+def _section(rows: MetricRows, names: Names, with_figures: bool, main: bool) -> dict[str, Any]:
+    """One metric's figures and table."""
+    grid = rows.grid
+    codes, points = np.unique(grid.estimator.codes), np.unique(grid.point)
+    kept_codes = codes[:MOST_ESTIMATORS]
+    kept_points = points[: MOST_CELLS // max(len(kept_codes), 6)]
+    shown = rows.keep(np.isin(grid.estimator.codes, kept_codes) & np.isin(grid.point, kept_points))
+    axes, estimates = wide_columns(wide_table([shown], ci=0.95 if rows.binary else None), names)
+    notes = rows.warnings()
+    for kept, every, what in ((kept_points, points, "grid points"), (kept_codes, codes, "estimators")):
+        if len(kept) < len(every):
+            notes.append(f"the table has the first {len(kept):,} of {len(every):,} {what}")
+
+    def curves(width: float) -> Figure:
+        return draw(make_chart(rows, None, figure_names(rows), most=9 if width > _PHONE else 3), width)
+
+    figures = []
+    if with_figures:
+        try:
+            figures.append(_pictures(curves))
+        except InputError as error:
+            notes.append(f"no figure: {error}")
+    if main and len(codes) > 1:
+        with suppress(InputError):  # few studies have the two axes for a map
+            figures.append([_picture(draw_winners(rows, None, None, _PHONE, most=3))])
+    return {"rows": rows, "axes": axes, "estimates": estimates, "figures": figures, "notes": notes}
+
+
+def _pictures(figure_at: Callable[[float], Figure]) -> list[Picture]:
+    """A figure for a phone, and a wider one if it has several panels."""
+    narrow = figure_at(_PHONE)
+    return [_picture(narrow), *([_picture(figure_at(_DESKTOP))] if len(narrow.axes) > 1 else [])]
+
+
+def _picture(figure: Figure) -> Picture:
+    raw, inches = io.BytesIO(), figure.get_figwidth()
+    dpi = 250 if inches <= _PHONE else 180
+    figure.savefig(raw, format="tiff", dpi=dpi)
+    image = Image.open(raw).convert("RGB")
+    while True:
+        png = io.BytesIO()
+        image.quantize(method=Image.Quantize.MAXCOVERAGE).save(png, "png")
+        if png.tell() <= PICTURE_BYTES:
+            return Picture(
+                _data("image/png", png.getvalue()), round(inches * (130 if inches <= _PHONE else 115))
+            )
+        image = image.resize((image.width * 3 // 4, image.height * 3 // 4))
+
+
+@cache
+def _formula(formula: str) -> str:
+    """Mathematics as a picture, or as its source if matplotlib cannot draw it."""
+    image = io.BytesIO()
+    try:
+        math_to_image(f"${formula}$", image, dpi=300, format="png")
+    except ValueError:
+        return f"<code>{escape(formula)}</code>"
+    height = Image.open(image).height / 300 * 7.2  # in ems, since it is drawn in 10 pt type
+    source = _data("image/png", image.getvalue())
+    return f'<img class="math" alt="{escape(formula)}" style="height:{height:.2f}em" src="{source}">'
+
+
+def _data(kind: str, content: bytes) -> str:
+    return f"data:{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def _csv(metrics: list[MetricRows]) -> dict[str, Any]:
+    """The summary of every metric, or of as much as fits. A long one is compressed."""
+    total = len(metrics) * len(metrics[0].grid)
+    fitting = metrics[: max(MOST_CSV_LINES // max(len(metrics[0].grid), 1), 1)]
+    table = stacked({rows.metric.name: means_table(rows) for rows in fitting}).slice(0, MOST_CSV_LINES)
+    name, kind, content = "summary.csv", "text/csv", (format_table(table, "csv") + "\n").encode()
+    lines = content.splitlines(keepends=True)
+    while len(content) > CSV_BYTES:
+        if name.endswith(".gz"):
+            lines = lines[: int(0.95 * len(lines) * CSV_BYTES / len(content))]
+        name, kind, content = "summary.csv.gz", "application/gzip", gzip.compress(b"".join(lines), 6, mtime=0)
+    return {"name": name, "source": _data(kind, content), "lines": min(len(lines) - 1, total), "total": total}
+
+
+def _losses(parts: Sequence[Part]) -> list[tuple[tuple[str, str, str], int]]:
+    """How many rows have each status, estimator and reason; failures first."""
+    keys, counts = ["status", "estimator", "reason"], Counter[tuple[str, str, str]]()
+    for part in parts:
+        lost = part.read(keys).filter(pc.field("status") != "ok")
+        for each in lost.group_by(keys).aggregate([([], "count_all")]).to_pylist():
+            counts[each["status"], each["estimator"], each["reason"] or ""] += each["count_all"]
+    return sorted(counts.items(), key=lambda item: (item[0][0], -item[1], item[0]))
+
+
+def _values(rows: MetricRows, parameters: Iterable[str]) -> dict[str, str]:
+    """The values that each of these parameters takes in the rows."""
+    axes = {name: rows.grid.parameters[name] for name in parameters if name in rows.grid.parameters}
+    return {name: _listed(axis) for name, axis in axes.items() if axis.present().any()}
+
+
+def _listed(axis: Axis) -> str:
+    texts = [_cropped(axis.texts[code], 80) for code in np.unique(axis.codes)]
+    if len(texts) > 8:
+        return f"{{{', '.join(texts[:3])}, ..., {texts[-1]}}} ({len(texts):,} values)"
+    return texts[0] if len(texts) == 1 else f"{{{', '.join(texts)}}}"
+
+
+def _value(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+def _settings(values: dict[str, Any]) -> str:
+    pairs = (f"{key} = {_value(value)}" for key, value in values.items() if value is not None)
+    return _cropped(", ".join(pairs), 1500)
+
+
+def _cropped(text: str, most: int = 200) -> str:
+    return text if len(text) <= most else text[: most - 3] + "..."
