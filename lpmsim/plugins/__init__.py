@@ -22,7 +22,7 @@ from typing import Any
 COPY = f"{__name__}.copy_"
 CODE_SUFFIXES = (".py", *EXTENSION_SUFFIXES)
 DOT = "-dot-"  # in a module's name, for a full stop in its file's name
-NEEDS_INSTALLATION = "needs-its-installation"  # an empty file, in the copy of a package that holds data
+NEEDS_INSTALLATION = "needs-its-installation"  # an empty file, in the copy of a package that may read data
 _COPIES_VARIABLE = "LPMSIM_PLUGIN_COPIES"
 
 
@@ -52,13 +52,16 @@ def find_module(top: str) -> ModuleSpec | None:
 
 @cache
 def _is_copied(folder: Path, top: str) -> bool:
-    """A package's data are not copied, so it runs where it is installed if that has the same code."""
+    """Data are not copied, so a module that has some runs from its own place, if that is the same code."""
     if (folder / top / NEEDS_INSTALLATION).exists() and (spec := find_module(top)) and spec.origin:
-        for path in (folder / top).rglob("*.py"):
-            installed = Path(spec.origin).parents[1] / path.relative_to(folder)
-            if not installed.is_file() or installed.read_bytes() != path.read_bytes():
-                return True
-        return False
+        home = Path(spec.origin).parents[1 if spec.submodule_search_locations else 0]
+        twins = {
+            path: home / path.relative_to(folder)
+            for path in [*folder.glob(f"{top}.py"), *folder.glob(f"{top}/**/*.py")]
+        }
+        return not all(
+            twin.is_file() and twin.read_bytes() == path.read_bytes() for path, twin in twins.items()
+        )
     return any((folder / f"{top}{suffix}").exists() for suffix in ["", *CODE_SUFFIXES])
 
 

@@ -58,7 +58,7 @@ SMALL_PACKAGE_BYTES = 2 * 2**20
 LIBRARY = "library.txt"  # its name
 INSTALLED = "installed-module.txt"  # its source, in run folders of format 1
 
-_NOT_DATA = (*CODE_SUFFIXES, ".pyc", ".pyi", ".typed", ".md", ".rst", ".nbc", ".nbi", ".DS_Store")
+_NOT_DATA = (".py", ".pyc", ".pyi", ".typed", ".md", ".rst", ".nbc", ".nbi")
 
 
 @dataclass(frozen=True)
@@ -231,9 +231,8 @@ class Sources:
             raise InputError(f"plug-in module {location!r} not found; a file is named as '{location}.py'")
         if top == "lpmsim" or (not nearby and is_library(top, _homes(spec), named=True)):
             return Bundle({LIBRARY: location.encode()})
-        return Bundle.of_code(
-            _with_imports(_files_of(top, spec, nearby), _homes(spec)[0].parent if nearby else None)
-        )
+        folder = _homes(spec)[0].parent if nearby else None
+        return Bundle.of_code(_with_imports(_files_of(top, spec, folder), folder))
 
     def _captured(self, function: Callable[..., Any]) -> Bundle:
         files, imported = live.capture(function, _is_loaded_library)
@@ -249,11 +248,8 @@ class Sources:
         if location.endswith(".py"):
             return fingerprint(bundle.files, module_of(Path(location).name), name)
         files, top = bundle.files, location.partition(".")[0]
-        if (
-            INSTALLED in files
-            and (spec := find_module(top))
-            and not is_library(top, _homes(spec), named=True)
-        ):
+        spec = find_module(top) if INSTALLED in files else None
+        if spec and not is_library(top, _homes(spec), named=True):
             files = {location.replace(".", "/") + ".py": files[INSTALLED]}  # all that is known of it
         if INSTALLED in files or LIBRARY in files:
             return digest_of([location, name])
@@ -281,10 +277,8 @@ def _as_function(found: Any, name: str) -> Callable[..., Any]:
 
     signature, fixed = inspect.signature(found, eval_str=True), found.keywords if inner is not found else {}
     kept = [each for each in signature.parameters.values() if each.name not in fixed]
-    function.__name__, function.__annotations__ = (
-        name,
-        {each.name: each.annotation for each in kept if each.annotation is not each.empty},
-    )
+    function.__name__ = name
+    function.__annotations__ = {x.name: x.annotation for x in kept if x.annotation is not x.empty}
     traits = getattr(found, "lpmsim_traits", None) or getattr(inner, "lpmsim_traits", None)
     vars(function).update(__signature__=signature.replace(parameters=kept), lpmsim_traits=traits)
     return function
@@ -318,7 +312,7 @@ def _with_imports(
         for top in sorted(tops - seen):
             spec, is_nearby = _find(top, nearby)
             if spec and (is_nearby or not is_library(top, _homes(spec))):
-                waiting += _files_of(top, spec, is_nearby).items()
+                waiting += _files_of(top, spec, folder).items()
         seen, tops = seen | tops, set()
         if waiting:
             name, path = waiting.pop()
@@ -328,9 +322,8 @@ def _with_imports(
                 tops = _imported(tree, name)
                 for script in _run_by_path(tree, path) - scripts:
                     scripts.add(script)
-                    waiting.append(
-                        (script.name if script.parent == folder else f"by-path/{script.name}", script)
-                    )
+                    prefix = "" if script.parent == folder else "by-path/"
+                    waiting.append((prefix + script.name, script))
                 if "*" in tops and folder and path.parent == folder:
                     tops |= {sibling.stem for sibling in folder.glob("*.py")}
                 tops = set(filter(str.isidentifier, tops))
@@ -342,9 +335,8 @@ def _imported(tree: ast.Module, name: str) -> set[str]:
     for node in ast.walk(tree):
         if isinstance(node, ast.Call) and dotted(node.func)[-1:] in (("import_module",), ("__import__",)):
             first = node.args[0] if node.args else None
-            first = (
-                first.values[0] if isinstance(first, ast.JoinedStr) and "." in ast.unparse(first) else first
-            )
+            if isinstance(first, ast.JoinedStr) and first.values and "." in ast.unparse(first.values[0]):
+                first = first.values[0]  # as in f"my_lab.{name}"
             tops.add(str(first.value).partition(".")[0] if isinstance(first, ast.Constant) else "*")
     return tops
 
@@ -366,9 +358,8 @@ def _added_to_path(tree: ast.Module, file: Path) -> list[Path]:
     try:
         for node in statements[: statements.index(changes[-1]) + 1]:
             imports = {path[0] for _, _, path in imports_in(node) if path}
-            if imports <= {"os", "sys", "pathlib"} and (
-                imports or node in changes or isinstance(node, ast.Assign)
-            ):
+            helps = imports or node in changes or isinstance(node, ast.Assign)
+            if helps and imports <= {"os", "sys", "pathlib"}:
                 with suppress(Exception):
                     exec(ast.unparse(node), namespace)
         # A relative one is meant from where the file is run, which is often its own folder.
@@ -390,25 +381,23 @@ def _find(top: str, folders: list[Path]) -> tuple[ModuleSpec | None, bool]:
 
 def _homes(spec: ModuleSpec) -> list[Path]:
     """A module's file, or a package's folders. There is none for a built-in module."""
-    return list(
-        map(Path, spec.submodule_search_locations or ([str(spec.origin)] if spec.has_location else []))
-    )
+    file = [str(spec.origin)] if spec.has_location else []
+    return list(map(Path, spec.submodule_search_locations or file))
 
 
-def _files_of(top: str, spec: ModuleSpec, nearby: bool) -> dict[str, Path | None]:
-    files: dict[str, Path | None] = {}
+def _files_of(top: str, spec: ModuleSpec, folder: Path | None) -> dict[str, Path | None]:
+    """A module's code. One that is not in the plug-in's `folder` may rely on files that lie near it."""
+    found: dict[str, Path] = {}
     for home in reversed(_homes(spec)):
-        if home.is_file():
-            return {home.name: home}
-        for path in filter(Path.is_file, home.rglob("*")):
-            inside = path.relative_to(home)
-            if any(part.startswith(".") for part in inside.parts):
-                continue
-            if path.name.endswith(CODE_SUFFIXES):
-                files[f"{top}/{inside.as_posix()}"] = path
-            if not nearby and (not path.name.endswith(_NOT_DATA) or path.name.endswith(CODE_SUFFIXES[1:])):
-                files[f"{top}/{NEEDS_INSTALLATION}"] = None
-    return files
+        paths = {path.relative_to(home.parent).as_posix(): path for path in [home, *home.rglob("*")]}
+        found |= {name: path for name, path in paths.items() if "/." not in name and path.is_file()}
+    code = {name: path for name, path in found.items() if name.endswith(CODE_SUFFIXES)}
+    if _homes(spec)[0].parent != folder and (
+        any(not name.endswith(_NOT_DATA) for name in found)
+        or any(b"__file__" in path.read_bytes() for path in code.values())
+    ):
+        return {**code, f"{top}/{NEEDS_INSTALLATION}": None}
+    return {**code}
 
 
 # Libraries

@@ -92,6 +92,13 @@ def test_an_installed_package_finds_its_data(tmp_path, monkeypatch):
     assert Sources(tmp_path).function("my_lab:f")() == "weights"
 
 
+def test_a_module_on_the_path_finds_the_data_beside_it(tmp_path, monkeypatch):
+    source = "import pathlib\nW = pathlib.Path(__file__).with_name('w').read_text()"
+    monkeypatch.syspath_prepend(write(tmp_path / "lib", {"my_lab.py": source, "w": "weights"}))
+    write(tmp_path, {"mine.py": "import my_lab\ndef f(): return my_lab.W"})
+    assert Sources(tmp_path).function("mine.py:f")() == "weights"
+
+
 @pytest.mark.parametrize(
     "body",
     [
