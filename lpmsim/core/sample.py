@@ -1,5 +1,6 @@
 """What a model hands to a task, and a task to an estimator."""
 
+import logging
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from functools import partial
@@ -7,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from lpmsim.core.convert import as_graph
+from lpmsim.core.convert import simplified
 from lpmsim.core.declarations import EstimatorTraits
 from lpmsim.core.graph import Graph
 
@@ -15,6 +16,9 @@ if TYPE_CHECKING:
     from matplotlib.figure import FigureBase
 
 Scoring = Literal["holdout", "loo", "smooth"]
+
+_UNSET = ("None", "False", "{}", "()")
+_noted: list[str] = []  # what was dropped from a model's graph, such as weights
 
 
 def short_repr(record: Any) -> str:
@@ -34,9 +38,6 @@ def short_repr(record: Any) -> str:
     values = {each.name: getattr(record, each.name) for each in fields(record)}
     given = [f"{name}={shown(value)}" for name, value in values.items() if shown(value) not in _UNSET]
     return f"{type(record).__name__}({', '.join(given)})"
-
-
-_UNSET = ("None", "False", "{}", "()")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -77,7 +78,11 @@ class Sample:
     def __post_init__(self) -> None:
         set_field = partial(object.__setattr__, self)
         if not isinstance(self.graph, Graph | None):
-            set_field("graph", as_graph(self.graph))
+            graph, notes = simplified(self.graph)
+            set_field("graph", graph)
+            if notes and not _noted:  # once, and not in every cell of a sweep
+                _noted.extend(notes)
+                logging.getLogger("lpmsim").warning(f"the model's graph: {'; '.join(notes)}")
         if self.theta is not None and not callable(self.theta):
             set_field("theta", partial(np.asarray, self.theta, float))
         for name in ("positions", "covariates"):
@@ -93,7 +98,7 @@ class Setting:
     """What the built-in tasks tell an estimator that has a parameter named `setting` after `rng`.
 
     scoring: "holdout", "loo" or "smooth".
-    d: the number of coordinates in the model's latent positions.
+    d: the number of coordinates in the model's latent positions; 1 if it has none.
     targets: the nodes that will be scored; None means all.
     truth: the model's Sample, for declared oracles alone.
     design: for a matrix, if known: row i and column i lie at design[i] in (0, 1].

@@ -79,7 +79,7 @@ class Cell:
         found = self.trial.score(answer)
         if not isinstance(found, Mapping):
             raise InputError(f"the task's score is {type(found).__name__}, not a dict of its metrics")
-        found = dict(found)
+        found = self._plan.columns(found)
         extras = found.pop("extras", {})
         if self._plan.own_metrics:
             found |= self._own_metrics(answer)

@@ -43,10 +43,10 @@ def manifest_of(plan: Plan) -> Manifest:
         task=StoredTask(
             name=plan.task.name,
             code=plan.task.code(plan.traits.revision, options),
-            options=list(grid.options),
-            axes=grid.axes,
-            follows=grid.follows,
-            fixed=_as_json(fixed),
+            options=list(plan.columns(grid.options)),
+            axes=list(map(plan.column, grid.axes)),
+            follows=plan.columns(grid.follows),
+            fixed=_as_json(plan.columns(fixed)),
         ),
         parameters=plan.parameter_types,
         metrics=plan.metrics,
@@ -140,7 +140,9 @@ class Extension:
         if change := _change("task", was, now):
             raise InputError(f"{change}, {_NEW_FOLDER}")
         added = {
-            key: value for key, value in _defaults(self._plan.task_grid).items() if key not in was.options
+            key: value
+            for key, value in self._plan.columns(_defaults(self._plan.task_grid)).items()
+            if key not in was.options
         }
         self._former_options = before = added | was.fixed
         for key, value in now.fixed.items():

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -135,7 +135,9 @@ class Plan:
         self.traits = task_traits(self.task.function)
         self.task_grid = self._task_grid()
         self.own_metrics = _own_metrics(study.metrics, self.traits.metrics, sources)
-        declared = [*self.traits.metrics, *(metric.declared for metric in self.own_metrics)]
+        self._parameters = dict.fromkeys(key for model in self.models for key in model.grid.options)
+        declared = [replace(metric, name=self.column(metric.name)) for metric in self.traits.metrics]
+        declared += [metric.declared for metric in self.own_metrics]
         self.metrics = {metric.name: metric for metric in declared}
         variants = _variants(study, self.task.name, sources)
         self.dropped = [variant.label for variant in variants if variant.label in study.drop]
@@ -173,6 +175,13 @@ class Plan:
                     raise unknown(f"study key for the {self.task.name} task", key, [*STUDY_KEYS, *own])
         return Grid(self.task, self.study.options, "")
 
+    def column(self, name: str) -> str:
+        """The column for one of the task's metrics or options. A model's parameter has first claim on a name."""
+        return f"task_{name}" if name in self._parameters else name
+
+    def columns(self, of_task: Mapping[str, Any]) -> dict[str, Any]:
+        return {self.column(name): value for name, value in of_task.items()}
+
     def _check_size(self) -> None:
         points = sum(len(model.grid) for model in self.models) * len(self.task_grid)
         if points > MAX_POINTS:
@@ -184,16 +193,16 @@ class Plan:
 
     def _check_names(self, metrics: list[str]) -> None:
         """No column may have two meanings, and the study may refer only to what exists."""
-        parameters = dict.fromkeys(key for model in self.models for key in model.grid.options)
+        parameters, of_task = self._parameters, self.columns(self.task_grid.options)
         owners = dict.fromkeys([*KEYS, *FACTS, *EXTRAS, MODEL], "a result column")
-        kinds = {"metric": metrics, "task's option": self.task_grid.options, "model's parameter": parameters}
+        kinds = {"metric": metrics, "task's option": of_task, "model's parameter": parameters}
         for kind, names in kinds.items():
             for name in names:
                 if name in owners:
                     raise InputError(f"the {kind} {name!r} has the name of {owners[name]}: rename it")
                 owners[name] = "a result column" if kind == "metric" else f"a {kind}"
         options = [key for variant in self.variants for key in variant.grid.options]
-        axes = dict.fromkeys([*parameters, *self.task_grid.options, *options, MODEL, "estimator"])
+        axes = dict.fromkeys([*parameters, *of_task, *options, MODEL, "estimator"])
         if self.study.plot and self.study.plot.x not in (None, *axes):
             raise unknown("plot.x", self.study.plot.x, axes)
         if self.precision_metric not in metrics:
@@ -215,12 +224,10 @@ class Plan:
 
     def _following(self, grid: Grid, values: Values, point: Point) -> dict[str, Any]:
         """The values in a task's or an estimator's grid that follow the grid point."""
-        bases = self.models[point.model].bases
+        bases, options = self.models[point.model].bases, self.columns(point.options) if grid.follows else {}
         return {
             key: grid.follow(
-                key,
-                values,
-                point.options[base] if base in point.options else bases.value(base, point.parameters),
+                key, values, options[base] if base in options else bases.value(base, point.parameters)
             )
             for key, base in grid.follows.items()
         }
@@ -254,13 +261,16 @@ class Plan:
                 kind = column_type(option, [values[key] for values in settings])
                 types[key] = widest(types.get(key, kind), kind)
         for key, option in self.task_grid.options.items():
-            types[key] = column_type(option, [point.options[key] for point in self.points])
+            types[self.column(key)] = column_type(option, [point.options[key] for point in self.points])
         return types
 
     @cached_property
     def point_values(self) -> list[dict[str, Any]]:
         """Each point's model label, parameters and task options."""
-        return [{MODEL: self.models[p.model].label, **p.parameters, **p.options} for p in self.points]
+        return [
+            {MODEL: self.models[p.model].label, **p.parameters, **self.columns(p.options)}
+            for p in self.points
+        ]
 
     @cached_property
     def point_ids(self) -> list[int]:
@@ -317,8 +327,11 @@ class Plan:
     def describe(self, point: int) -> str:
         """A grid point by its values on the axes: "h_g=0.1, m=2"."""
         keys = [MODEL] if len(self.models) > 1 else []
-        for grid in (self.models[self.points[point].model].grid, self.task_grid):
-            keys += [key for key in [*grid.axes, *grid.follows] if key not in grid.factors]
+        for grid, column in (
+            (self.models[self.points[point].model].grid, str),
+            (self.task_grid, self.column),
+        ):
+            keys += [column(key) for key in [*grid.axes, *grid.follows] if key not in grid.factors]
         return ", ".join(f"{key}={self.point_values[point][key]}" for key in keys) or "the one grid point"
 
 

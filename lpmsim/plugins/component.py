@@ -16,7 +16,7 @@ from lpmsim.core.options import REQUIRED, SEED, Option, options_of
 from lpmsim.core.replicate import private_copy
 from lpmsim.core.sample import DEFAULT_SETTING
 from lpmsim.machine import usable_memory
-from lpmsim.plugins.sources import Sources, is_reference
+from lpmsim.plugins.sources import Sources, as_function, is_reference
 
 Estimator = str | Callable[..., Any]  # a built-in name, a plug-in reference, or the function
 _ALWAYS_FITS = 2**28  # bytes; below it, the machine is not asked
@@ -38,7 +38,8 @@ class Component:
     @classmethod
     def named(cls, name: Any, table: dict[str, str], kind: str, sources: Sources) -> "Component":
         if callable(name):
-            return cls(getattr(name, "__name__", kind), name, sources, plugin=True)
+            function = as_function(name, getattr(name, "__name__", kind))
+            return cls(getattr(function, "__name__", kind), function, sources, plugin=True)
         if not isinstance(name, str):
             raise InputError(f"{kind} = {name!r}: should be a name or a function")
         if is_reference(name):

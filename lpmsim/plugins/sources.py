@@ -151,7 +151,7 @@ class Sources:
         except (Exception, SystemExit) as error:
             what = reference if live.FINGERPRINT in bundle.files else location
             raise InputError(f"cannot import {what}: {describe_exception(error)}") from error
-        return _as_function(found, name) if callable(found) else _no_such_function(location, name, module)
+        return as_function(found, name) if callable(found) else _no_such_function(location, name, module)
 
     def adopt(self, function: Callable[..., Any]) -> str:
         """Take in a live function as it is now, and return the reference by which it is known."""
@@ -266,7 +266,7 @@ def _no_such_function(location: str, name: str, module: ModuleType) -> Any:
     raise unknown(f"function in {location}", name, functions)
 
 
-def _as_function(found: Any, name: str) -> Callable[..., Any]:
+def as_function(found: Any, name: str) -> Callable[..., Any]:
     """A partial or a callable object as a plain function, whose options and declarations can be read."""
     inner = found.func if isinstance(found, partial) else found
     if inner is found and (hasattr(found, "__wrapped__") or not inspect.isfunction(type(found).__call__)):

@@ -89,6 +89,20 @@ def test_bare_decorators_and_a_plain_theta_work():
     assert score(graphon).metrics["mse"] == pytest.approx(0.25**2)
 
 
+def test_a_models_parameter_keeps_its_column_from_the_task(tmp_path):
+    def ring(rng, *, holdout: int = 3, uncovered: int = 4):
+        return lpmsim.draw_sample("lpm", n=30)
+
+    run = run_sweep(study(["mean"], 1, {"name": ring}, holdout=[0.3, 0.5]), tmp_path, workers=1)
+    [first, _] = run.table.to_pylist()
+    assert [first[key] for key in ("holdout", "uncovered", "task_holdout", "task_uncovered")] == [
+        3,
+        4,
+        0.3,
+        0,
+    ]
+
+
 def test_an_untrue_loo_leaves_no_row(tmp_path):
     with pytest.raises(InputError, match=r"leaky fails a check.*own label"):
         run_sweep(study(["gnw", own("leaky")], 30, scoring="loo"), tmp_path, workers=1)
