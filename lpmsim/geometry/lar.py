@@ -40,9 +40,14 @@ def lar_memory(n: int, edges: float) -> float:
 def _angles(graph: Graph, split: bool) -> np.ndarray:
     if graph.n < _FEWEST_TO_LOCALIZE:
         return np.pi * np.arange(graph.n)
+    # Rounding ranks the nodes that the graph cannot tell apart, and it follows their numbers: shuffle those.
+    order, angles = np.random.default_rng(0).permutation(graph.n), np.empty(graph.n)
+    shuffled = graph.renumbered(order)
     if split and graph.n // 4 >= _FEWEST_TO_LOCALIZE:
-        return _split_angles(graph)
-    return _refine(graph, np.arange(graph.n), _localize(graph))
+        angles[order] = _split_angles(shuffled)
+    else:
+        angles[order] = _refine(shuffled, np.arange(graph.n), _localize(shuffled))
+    return angles
 
 
 def _localize(graph: Graph) -> np.ndarray:
@@ -59,8 +64,8 @@ def _refine(graph: Graph, localized: np.ndarray, ranks: np.ndarray) -> np.ndarra
 
 
 def _split_angles(graph: Graph) -> np.ndarray:
-    order, quarter = np.random.default_rng(0).permutation(graph.n), graph.n // 4
-    first, second, rest = (np.sort(nodes) for nodes in np.split(order, [quarter, 2 * quarter]))
+    quarter = graph.n // 4
+    first, second, rest = np.split(np.arange(graph.n), [quarter, 2 * quarter])
     angles, others = (_refine(graph, nodes, _localize(_among(graph, nodes))) for nodes in (first, second))
     turns = {sign: np.exp(1j * (angles[rest] - sign * others[rest])).sum() for sign in (1, -1)}
     sign = max(turns, key=lambda sign: abs(turns[sign]))
