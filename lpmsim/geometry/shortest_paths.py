@@ -1,6 +1,9 @@
 """Positions from hop distances by classical or landmark scaling, component by component (Algorithm 1)."""
 
+import math
 from collections.abc import Callable
+from functools import lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +13,12 @@ from lpmsim.core.graph import Graph, read_only
 from lpmsim.core.options import Count
 from lpmsim.geometry.eigenpairs import Matrix, eigenpairs
 from lpmsim.geometry.hops import MOST_NODES, HopMethod, hop_distances, hops_from
-from lpmsim.kernels.lanczos import SCALING, scale_small_components
+from lpmsim.kernels.hops import search_within
+from lpmsim.kernels.lanczos import SCALING
+
+MOST_DISTANCES = MOST_NODES["bfs"] ** 2
+SMALL = 48  # up to this size, a component costs less than the calls that would single it out
+BLOCK = 2**16  # distances squared at a time
 
 
 class Embedding(NamedTuple):
@@ -25,7 +33,7 @@ def by_component(
     """Embed each component by itself with `embed_connected`, which returns a row for each node.
 
     It may return an Embedding, to split the component into further groups. In a disconnected graph,
-    components of at most `small` nodes are placed by Algorithm 1, in hops, all in one call.
+    components of at most `small` nodes are placed by Algorithm 1, in hops.
     """
     order, bounds, groups, _ = graph.traversal
     count = len(bounds) - 1
@@ -33,8 +41,13 @@ def by_component(
         result = embed_connected(graph)
         return result if isinstance(result, Embedding) else Embedding(result, groups)
     positions, groups = np.zeros((graph.n, d)), groups.copy()
-    scale_small_components(tuple(Matrix()), graph.indptr, graph.indices, order, bounds, small, positions)
-    large = (bounds[1:] - bounds[:-1] > small).nonzero()[0].tolist()
+    sizes = bounds[1:] - bounds[:-1]
+    is_small = (sizes > 1) & (sizes <= small)
+    if np.count_nonzero(is_small):
+        positions[order[is_small.repeat(sizes)]] = _scale_small(
+            graph, bounds[:-1][is_small], sizes[is_small], d
+        )
+    large = (sizes > small).nonzero()[0].tolist()
     ordered = graph.in_traversal_order() if large else graph
     for component in large:
         start, end = bounds[component : component + 2].tolist()
@@ -46,6 +59,21 @@ def by_component(
             result = result.positions
         positions[order[start:end]] = result
     return Embedding(positions, groups)
+
+
+def _scale_small(graph: Graph, starts: np.ndarray, sizes: np.ndarray, d: int) -> np.ndarray:
+    """Algorithm 1's positions in these runs of the traversal, one component after another."""
+    ends = (sizes * sizes).cumsum().tolist()
+    hops, work = np.empty(ends[-1], np.uint8), (np.empty(graph.n, np.uint32), np.empty(graph.n, np.int32))
+    search_within(graph.indptr, graph.indices, graph.traversal.order, starts, sizes, *work, hops)
+    shapes = hops.tobytes()
+    return np.concatenate([_scale_shape(shapes[start:end], d) for start, end in pairwise([0, *ends])])
+
+
+@lru_cache(1024)
+def _scale_shape(hops: bytes, d: int) -> np.ndarray:
+    """A sparse graph has very many small components, of few shapes."""
+    return classical_mds(np.frombuffer(hops, np.uint8).reshape(math.isqrt(len(hops)), -1), d)
 
 
 def _part(ordered: Graph, start: int, end: int) -> Graph:
@@ -67,9 +95,6 @@ def classical_mds(distances: np.ndarray, d: int) -> np.ndarray:
     return eigenpairs(matrix, len(hops), SCALING, d).vectors
 
 
-BLOCK = 2**16  # distances squared at a time
-
-
 def landmark_mds(
     graph: Graph, d: int, count: int, distances_from: Callable[[Graph, np.ndarray], np.ndarray] = hops_from
 ) -> np.ndarray:
@@ -87,10 +112,6 @@ def landmark_mds(
         squares = np.square(distances[:, start : start + step], dtype=float)
         positions[graph.traversal.order[start : start + step]] = squares.T @ weights
     return positions - positions.mean(axis=0)
-
-
-MOST_DISTANCES = MOST_NODES["bfs"] ** 2
-SMALL = 48  # up to this size, a component costs less than the calls that would single it out
 
 
 def sp_positions(

@@ -1,5 +1,7 @@
 """Algorithm 2: Algorithm 1 on a narrower graph, made by thresholding the denoised adjacency matrix."""
 
+from bisect import bisect_left
+
 import numpy as np
 
 from lpmsim.core.errors import InputError, NotApplicable
@@ -8,12 +10,15 @@ from lpmsim.core.options import Count, NonNegative, Positive
 from lpmsim.geometry.eigenpairs import eigenpairs_above_bulk
 from lpmsim.geometry.hops import HopMethod
 from lpmsim.geometry.shortest_paths import Embedding, by_component, sp_memory, sp_positions
-from lpmsim.kernels.jit import aligned_empty
+from lpmsim.kernels.jit import aligned_empty, in_threads, one_blas_thread
 from lpmsim.kernels.lanczos import MOST_ENTRIES
-from lpmsim.kernels.low_rank import bottleneck, factorise, threshold
+from lpmsim.kernels.low_rank import bottleneck, factorise, pair_entries, threshold
 
 MOST_NODES = 200_000  # thresholding visits every pair, though it stores only those that pass
 BLOCK = 2**26  # pairs thresholded at a time
+_HIGH_RANK = 64  # from it on, few pairs pass, and it pays to let BLAS find them
+_TILE = 512  # rows and columns that BLAS multiplies at a time
+_BELOW_BOTTLENECK = 0.9
 
 
 def spectral_positions(
@@ -59,6 +64,8 @@ def thresholded(graph: Graph, q: float | None, rho_0: float) -> Graph:
     values, vectors = eigenpairs_above_bulk(graph, rho_0)
     factors = aligned_empty((len(values), 64 * words), np.float32)
     factorise(values, vectors, factors)
+    if len(values) >= _HIGH_RANK and (narrow := _from_strong_pairs(graph, factors, q)) is not None:
+        return narrow
     level = _default_threshold(factors, n) if q is None else float(q)
 
     def rows(first: int, count: int) -> np.ndarray:
@@ -80,11 +87,77 @@ def thresholded(graph: Graph, q: float | None, rho_0: float) -> Graph:
     return Graph.trusted(np.concatenate(ends), np.concatenate(blocks))
 
 
+def _from_strong_pairs(graph: Graph, factors: np.ndarray, q: float | None) -> Graph | None:
+    """The same graph from one matrix product, which lists the pairs that may pass. None if they are many."""
+    n, by_node = graph.n, np.ascontiguousarray(factors.T[: graph.n])
+    if q is None:  # the graph's own edges connect it, so they give a lower bound
+        own = graph.sources > graph.indices
+        lowest = _BELOW_BOTTLENECK * _bottleneck(
+            n, *_entries(by_node, graph.sources[own], graph.indices[own])
+        )
+    else:
+        lowest = q
+    # BLAS adds in another order, so it may differ by this much from the entries that decide.
+    floor = lowest - 2.4e-7 * len(factors) * np.einsum("ij,ij->i", by_node, by_node).max()
+    if floor <= 0:
+        return None
+
+    def strong_pairs(first: int) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
+        found, count = [], 0
+        for start in range(0, first + 1, _TILE):
+            tile = by_node[first : first + _TILE] @ by_node[start : start + _TILE].T
+            rows, columns = np.divmod(np.flatnonzero(tile >= floor), tile.shape[1])
+            found.append(np.array([rows + first, columns + start])[:, rows + first > columns + start])
+            if (count := count + found[-1].shape[1]) > _TILE * _most_edges(graph.edges) // n // 4:
+                return None
+        return _entries(by_node, *np.hstack(found))
+
+    with one_blas_thread():
+        blocks = in_threads(strong_pairs, range(0, n, _TILE))
+    if any(block is None for block in blocks):
+        return None
+    rows, columns, entries = map(np.concatenate, zip(*blocks, strict=True))
+    kept = entries >= np.float32(
+        _BELOW_BOTTLENECK * _bottleneck(n, rows, columns, entries) if q is None else q
+    )
+    return Graph.from_edges(n, rows[kept], columns[kept])
+
+
+def _entries(
+    by_node: np.ndarray, rows: np.ndarray, columns: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The pairs, and their denoised entries."""
+    pairs = np.zeros((2, -(-len(rows) // 4) * 4), np.int32)
+    pairs[:, : len(rows)] = rows, columns
+    entries = np.empty(pairs.shape[1], np.float32)
+    pair_entries(by_node, *pairs, entries)
+    return *pairs[:, : len(rows)], entries[: len(rows)]
+
+
+def _bottleneck(n: int, rows: np.ndarray, columns: np.ndarray, entries: np.ndarray) -> float:
+    """The largest level at which these pairs connect the n nodes, or 0 if that is not positive."""
+    best = np.zeros(n, np.float32)
+    np.maximum.at(best, rows, entries)
+    np.maximum.at(best, columns, entries)
+    levels = np.sort(entries[(entries > 0) & (entries <= best.min())])
+
+    def falls_apart(level: float) -> bool:
+        return Graph.from_edges(n, rows[entries >= level], columns[entries >= level]).components > 1
+
+    # Most often it is the weakest node's best entry.
+    connected = (
+        len(levels)
+        if len(levels) and not falls_apart(levels[-1])
+        else bisect_left(levels, True, key=falls_apart)
+    )
+    return float(levels[connected - 1]) if connected else 0.0
+
+
 def _default_threshold(factors: np.ndarray, n: int) -> float:
     strongest = np.full(factors.shape[1], -np.inf, np.float32)
     outside = np.full(factors.shape[1] // 64, 2**64 - 1, np.uint64)
     largest = bottleneck(factors, strongest, outside, np.empty(n, np.int64))
-    return largest * (0.9 if largest > 0 else 1.1)
+    return largest * (_BELOW_BOTTLENECK if largest > 0 else 1.1)
 
 
 def _most_edges(edges: float) -> int:

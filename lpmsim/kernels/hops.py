@@ -28,28 +28,65 @@ def search(
     n = len(depth)
     for node in range(n):
         depth[node] = UNREACHED
-    head = tail = 0
+    reached = 0
     for root in roots:
         if depth[root] == UNREACHED:
-            depth[root] = 0
-            queue[tail] = root
-            tail += 1
-        while head < tail < n:
-            if head + 16 < tail:  # on a large graph, waiting for rows would take most of the time
-                prefetch(indptr, queue[head + 16])
-                ahead = indptr[np.uint32(queue[head + 8])]
-                prefetch(indices, ahead)
-                prefetch(indices, ahead + 16)
-            node = int(np.int64(np.uint32(queue[head])))
-            head += 1
-            further = depth[node] + 1
-            for entry in range(indptr[node], indptr[node + 1]):
-                neighbour = np.uint32(indices[np.uint64(entry)])
-                if depth[neighbour] == UNREACHED:
-                    depth[neighbour] = further
-                    queue[tail] = neighbour
-                    tail += 1
+            reached = _spread(indptr, indices, root, depth, queue, reached, n)
+    return reached
+
+
+@inline
+def _spread(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    root: np.int32,
+    depth: np.ndarray,
+    queue: np.ndarray,
+    head: int,
+    most: int,
+) -> int:
+    """Queue the unreached nodes that `root` leads to, from `head` up to `most`. Returns the queue's end."""
+    depth[root], queue[head], tail = 0, root, head + 1
+    while head < tail < most:
+        if head + 16 < tail:  # on a large graph, waiting for rows would take most of the time
+            prefetch(indptr, queue[head + 16])
+            ahead = indptr[np.uint32(queue[head + 8])]
+            prefetch(indices, ahead)
+            prefetch(indices, ahead + 16)
+        node = np.int64(np.uint32(queue[head]))
+        head += 1
+        further = depth[node] + 1
+        for entry in range(indptr[node], indptr[node + 1]):
+            neighbour = np.uint32(indices[np.uint64(entry)])
+            if depth[neighbour] == UNREACHED:
+                depth[neighbour] = further
+                queue[tail] = neighbour
+                tail += 1
     return tail
+
+
+@kernel
+def search_within(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    order: np.ndarray,
+    starts: np.ndarray,
+    sizes: np.ndarray,
+    depth: np.ndarray,
+    queue: np.ndarray,
+    hops: np.ndarray,
+) -> None:
+    """Write, one after another, the hop matrices of the components order[start : start + size]."""
+    filled = 0
+    for component in range(len(starts)):
+        first, last = starts[component], starts[component] + sizes[component]
+        for source in range(first, last):
+            for place in range(first, last):
+                depth[order[place]] = UNREACHED
+            _spread(indptr, indices, order[source], depth, queue, first, last)
+            for place in range(first, last):
+                hops[filled] = depth[order[place]]
+                filled += 1
 
 
 @kernel

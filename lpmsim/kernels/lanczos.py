@@ -8,7 +8,6 @@ For each of its rows, `band` holds the tridiagonal matrix's diagonal entry and t
 The whole method is one kernel, since on small graphs calls from Python would cost more than the sums.
 """
 
-from typing import Any
 
 import numba
 import numpy as np
@@ -76,49 +75,6 @@ def solve(matrix: tuple, n: int, rule: int, k: int, margin: float) -> tuple[int,
             for i in range(n):
                 vectors[i, rank] = length * basis[first + e, i]
     return status, values, vectors
-
-
-@kernel
-def scale_small_components(
-    empty: tuple,
-    indptr: np.ndarray,
-    indices: np.ndarray,
-    order: np.ndarray,
-    bounds: np.ndarray,
-    largest: int,
-    positions: np.ndarray,
-) -> None:
-    """Algorithm 1 on each component order[bounds[c] : bounds[c + 1]] of 2 to `largest` < 255 nodes.
-
-    `empty` is a matrix for `solve` with all its forms empty.
-    """
-    place, queue = np.empty(len(order), np.int32), np.empty(largest, np.int32)
-    rule: Any = np.int64(SCALING)  # a literal would compile `solve` again
-    for i in range(len(order)):
-        place[order[i]] = i
-    for c in range(len(bounds) - 1):
-        start, size = bounds[c], bounds[c + 1] - bounds[c]
-        if size < 2 or size > largest:
-            continue
-        hops = np.empty((size, size), np.uint8)
-        for source in range(size):
-            for i in range(size):
-                hops[source, i] = 255
-            hops[source, source], queue[0], head, tail = 0, source, 0, 1
-            while tail < size:
-                here = queue[head]
-                head += 1
-                for entry in range(indptr[order[start + here]], indptr[order[start + here] + 1]):
-                    there = place[indices[entry]] - start
-                    if hops[source, there] == 255:
-                        hops[source, there], queue[tail] = hops[source, here] + 1, there
-                        tail += 1
-        # Choosing between the two gives `hops` the read-only type for which `solve` is compiled.
-        matrix = empty[0], empty[1], empty[2], hops if size else empty[3], empty[4], empty[5]
-        found = solve(matrix, size, rule, positions.shape[1], 1.0)[2]
-        for i in range(size):
-            for axis in range(positions.shape[1]):
-                positions[order[start + i], axis] = found[i, axis]
 
 
 @_merged

@@ -9,12 +9,12 @@ import numpy as np
 
 from lpmsim.kernels.jit import inline, kernel
 from lpmsim.kernels.primitives import (
-    add_lanes,
+    as_lanes,
     choose_lanes,
     fill_lanes,
     lanes_at_least,
     load_lanes,
-    multiply_lanes,
+    multiply_add,
     store_lanes,
     trailing_zeros,
 )
@@ -36,8 +36,33 @@ def _entries(factors: np.ndarray, row: int, word: int) -> Any:
     total = fill_lanes(np.float32(0))
     for k in range(len(factors)):
         columns = load_lanes(factors, k * factors.shape[1] + 64 * word)
-        total = add_lanes(total, multiply_lanes(fill_lanes(factors[k, np.uint64(row)]), columns))
+        total = multiply_add(fill_lanes(factors[k, np.uint64(row)]), columns, total)
     return total
+
+
+@kernel
+def pair_entries(by_node: np.ndarray, rows: np.ndarray, columns: np.ndarray, entries: np.ndarray) -> None:
+    """K[rows, columns], to the same bits as `_entries`, from factors.T. Their number is a multiple of 4."""
+    zero = np.float32(0)
+    for at in range(0, len(rows), 4):
+        a, b, c, d = (
+            np.uint64(rows[at]),
+            np.uint64(rows[at + 1]),
+            np.uint64(rows[at + 2]),
+            np.uint64(rows[at + 3]),
+        )
+        e, f, g, h = (
+            np.uint64(columns[at]),
+            np.uint64(columns[at + 1]),
+            np.uint64(columns[at + 2]),
+            np.uint64(columns[at + 3]),
+        )
+        total = as_lanes((zero, zero, zero, zero))
+        for k in range(by_node.shape[1]):
+            left = as_lanes((by_node[a, k], by_node[b, k], by_node[c, k], by_node[d, k]))
+            right = as_lanes((by_node[e, k], by_node[f, k], by_node[g, k], by_node[h, k]))
+            total = multiply_add(left, right, total)
+        store_lanes(entries, at, total)
 
 
 @kernel
