@@ -13,7 +13,7 @@ import numpy as np
 from benchmarks.timing import Row, race
 from lpmsim import Graph, estimate_graphon
 from lpmsim.models.sbm import sbm
-from lpmsim.tasks.graphon.task import squared_error
+from lpmsim.tasks.graphon.task import mean_errors
 
 # graspologic pins an old NumPy, so it runs in an interpreter of its own.
 _GRASPOLOGIC = """
@@ -72,7 +72,7 @@ def rows() -> Iterator[Row]:
     for (what, options), peer in zip([("given", {"k": 5}), ("chosen", {})], peers, strict=True):
         ours = partial(fresh_fit, sample.graph, "least-squares", **options)
         row = Row(f"`least-squares`, five blocks, n = 500, k {what}", *race(ours))
-        note = f"MSE {squared_error(ours(), sample.theta, diagonal=False):.1e}"
+        note = f"MSE {mean_errors(ours(), sample.theta, False).squared:.1e}"
         if peer:
             row = row._replace(peer="graspologic `SBMEstimator`", peer_seconds=peer[0])
             note += f" against {peer[1]:.1e}"

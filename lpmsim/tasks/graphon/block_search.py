@@ -10,6 +10,11 @@ from lpmsim.core.matrices import BlockMatrix
 from lpmsim.geometry.eigenpairs import Eigenpairs
 from lpmsim.kernels.blocks import descend, improve_classes, seed_classes, tally
 
+MAX_CHOSEN = 64
+_LEVEL_COST = 0.7  # less fits noise on nearly flat graphons, and more blurs steep ones
+_DIMENSIONS = 64
+_DIRECT_SIZE = 100  # up to here, all eigenpairs cost less than a few
+
 
 def density(graph: Graph) -> float:
     return 2 * graph.edges / (graph.n * (graph.n - 1))
@@ -64,9 +69,6 @@ def label_cost(sizes: np.ndarray) -> float:
     """
     n = float(sizes.sum())
     return float(sizes @ np.log(n / np.maximum(sizes, 1))) + (len(sizes) - 1) / 2 * math.log(n)
-
-
-_DIRECT_SIZE = 100
 
 
 def rough_eigenpairs(matrix: Any, count: int, rng: np.random.Generator) -> Eigenpairs:
@@ -142,11 +144,6 @@ def with_classes_split(
     return split
 
 
-MAX_CHOSEN = 64
-_LEVEL_COST = 0.7  # less fits noise on nearly flat graphons, and more blurs steep ones
-_DIMENSIONS = 64
-
-
 class Partition(NamedTuple):
     labels: np.ndarray
     edges: np.ndarray
@@ -183,7 +180,9 @@ class BlockSearch:
         if k == 1:
             return self._descend(np.zeros(self.graph.n, np.int32), 1)
         self._embed(k)
-        starts = [k_means(self.points[:, :k], k, self.rng), equal_bins(self.graph.degrees, k)]
+        # Equal degrees are ranked at random, since node numbers may follow the classes.
+        degrees = self.graph.degrees + self.rng.spawn(1)[0].random(self.graph.n)
+        starts = [k_means(self.points[:, :k], k, self.rng), equal_bins(degrees, k)]
         starts += [k_means(self.points[:, : min(k, self.signals)], k, self.rng)]
         for _ in range(self.restarts):
             starts.append(k_means(self.points[:, : self.rng.integers(1, k + 1)], k, self.rng))

@@ -1,31 +1,46 @@
 """Edge probabilities for users' own graphs and matrices, with their files and figure."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pyarrow as pa
-from matplotlib.figure import Figure
-from scipy.sparse import csr_array
+from numpy.typing import ArrayLike
 
 from lpmsim.core.convert import as_graph
 from lpmsim.core.errors import InputError
-from lpmsim.core.figures import new_figure, plain
 from lpmsim.core.graph import Graph
-from lpmsim.core.matrices import DENSE_NODES, BlockMatrix
-from lpmsim.files.writing import check_new, new_file, write_table
+from lpmsim.core.matrices import FactoredMatrix
 from lpmsim.plugins.component import Estimator, run_estimator
-from lpmsim.tasks.graphon.block_search import pair_counts
-from lpmsim.tasks.graphon.fit import GraphonFit
+from lpmsim.tasks.graphon.block_search import class_sums, pair_counts
+from lpmsim.tasks.graphon.fit import GraphonFit, Matrix, Mixture, evenly_spaced, submatrix
 from lpmsim.tasks.graphon.task import checked_fit
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure, FigureBase
+
+FIT_SUFFIXES = (".npz", ".npy", ".csv", ".parquet")
+FIGURE_SUFFIXES = (".png", ".pdf", ".svg")
+UNASKED_DENSE_NODES = 5000  # up to here an .npz file holds theta beside its factors: 200 MB
+MAX_PIXELS = 500  # along each side of a matrix
+_NODES_DRAWN = 2000
 
 
 def estimate_graphon(graph: Any, estimator: Estimator = "auto", seed: int = 0, **options: Any) -> GraphonFit:
-    """Estimate the probability of every edge. The result's `theta` is n x n, in the graph's node order.
+    """Estimate the probability of every edge.
 
     graph: a Graph, a dense or sparse adjacency matrix, or a NetworkX graph.
     estimator: "auto", "least-squares", "bayes", "usvt", "nbs", "mean", or a plug-in.
+    seed: the root of the estimator's random choices.
     options: the estimator's own, such as `k=5`.
+
+    Returns a GraphonFit. Its `theta` is n x n, in the graph's node order, and is built only when you ask
+    for it. Its `at(first, second)` gives single entries.
+
+    >>> import lpmsim
+    >>> graph = lpmsim.draw_sample("sbm", n=100, k=2, within=0.8, between=0.1).graph
+    >>> fit = estimate_graphon(graph, "least-squares")
+    >>> fit.k, fit.theta.shape, fit.levels.round(1).tolist()
+    (2, (100, 100), [[0.8, 0.1], [0.1, 0.8]])
     """
     graph = as_graph(graph)
     if graph.n < 2:
@@ -34,13 +49,23 @@ def estimate_graphon(graph: Any, estimator: Estimator = "auto", seed: int = 0, *
 
 
 def estimate_matrix(
-    matrix: Any, estimator: Estimator = "least-squares", seed: int = 0, **options: Any
+    matrix: ArrayLike, estimator: Estimator = "least-squares", seed: int = 0, **options: Any
 ) -> GraphonFit:
-    """Estimate the expectation of a dense matrix of numbers whose rows and columns fall into classes.
+    """Estimate the expectation of a matrix whose rows and columns fall into classes.
 
+    matrix: n x m finite numbers.
     estimator: "least-squares" (biclustering), "usvt", "mean", or a plug-in.
+    seed: the root of the estimator's random choices.
     options: the estimator's own, such as `k=4, l=3`.
+
+    Returns a GraphonFit whose `theta` is n x m.
+
+    >>> fit = estimate_matrix([[1, 1, 5], [1, 1, 5], [2, 2, 9]], k=2, l=2)
+    >>> fit.blocks.tolist(), fit.column_blocks.tolist(), fit.levels.tolist()
+    ([0, 0, 1], [0, 0, 1], [[1.0, 5.0], [2.0, 9.0]])
     """
+    if np.ma.is_masked(matrix):
+        raise InputError("the matrix has masked entries")
     try:
         values = np.asarray(matrix, float)
     except (TypeError, ValueError):
@@ -52,12 +77,10 @@ def estimate_matrix(
     return checked_fit(run_estimator("graphon", estimator, (values,), options, seed), values.shape)
 
 
-FIT_SUFFIXES = (".npz", ".npy", ".csv", ".parquet")
-FIGURE_SUFFIXES = (".png", ".pdf", ".svg")
-
-
 def output_paths(out: Path) -> tuple[Path, Path]:
     """The fit's file and the figure's, both checked. `out` names either, and the other goes beside it."""
+    from lpmsim.files.writing import check_new
+
     check_new(out, FIT_SUFFIXES + FIGURE_SUFFIXES)
     is_figure = out.suffix.lower() in FIGURE_SUFFIXES
     fit, figure = (out.with_suffix(".npz"), out) if is_figure else (out, out.with_suffix(".png"))
@@ -67,6 +90,10 @@ def output_paths(out: Path) -> tuple[Path, Path]:
 
 def write_fit(fit: GraphonFit, graph: Graph, path: Path) -> list[str]:
     """Write theta in the graph's node order, and return any notes for the user."""
+    import pyarrow as pa
+
+    from lpmsim.files.writing import new_file, write_table
+
     suffix = path.suffix.lower()
     if suffix in (".csv", ".parquet"):
         title = "node"
@@ -78,55 +105,81 @@ def write_fit(fit: GraphonFit, graph: Graph, path: Path) -> list[str]:
         if suffix == ".npy":
             np.save(stream, fit.theta)
         else:
-            found = {
-                "order": fit.order,
-                "blocks": fit.blocks,
-                "levels": fit.levels,
-                "positions": fit.positions,
-            }
-            if graph.n <= DENSE_NODES or not isinstance(fit.estimate, BlockMatrix):
-                found["theta"] = fit.theta
-            arrays = {name: array for name, array in found.items() if array is not None}
-            np.savez(stream, allow_pickle=False, nodes=np.array(graph.nodes), **arrays)
+            np.savez(stream, allow_pickle=False, nodes=np.array(graph.nodes), **_arrays(fit))
     return []
 
 
-MAX_PIXELS = 500  # along each side of a matrix
+def _arrays(fit: GraphonFit) -> dict[str, Any]:
+    found = {"order": fit.order, "blocks": fit.blocks, "levels": fit.levels, "positions": fit.positions}
+    estimate = fit.estimate
+    if isinstance(estimate, FactoredMatrix):
+        mixture = estimate if isinstance(estimate, Mixture) else Mixture((1.0,), (estimate,))
+        found["term_weights"] = np.array(mixture.weights)
+        for number, term in enumerate(mixture.terms):
+            found |= {f"term{number}_{name}": part for name, part in vars(term).items()}
+    if isinstance(estimate, np.ndarray) or estimate.shape[0] <= UNASKED_DENSE_NODES:
+        found["theta"] = fit.theta
+    return {name: array for name, array in found.items() if isinstance(array, np.ndarray)}
 
 
-def sorted_matrices(fit: GraphonFit, graph: Graph, title: str) -> Figure:
+def sorted_matrices(fit: GraphonFit, graph: Graph, title: str) -> "Figure":
     """The graph beside its estimate, both in the fit's order. A pixel is the mean over its pairs."""
-    n, pixels = graph.n, min(graph.n, MAX_PIXELS)
-    members = csr_array((np.ones(n), (np.arange(n) * pixels // n, fit.order)), shape=(pixels, n))
-    pairs = pair_counts(members.sum(axis=1))
-    pairs[pairs == 0] = np.nan
-    seen = (members @ graph.adjacency @ members.T).toarray() / pairs
-    fitted = _sums(fit, members) / pairs
+    from lpmsim.core.figures import new_figure, plain
 
-    # A few hubs must not leave the rest of a sparse graph blank.
-    top = float(np.nanquantile(fitted, 0.998) or np.nanmax(fitted) or 1.0)
+    pixel_of = _pixels(graph.n)[np.argsort(fit.order)]
+    pairs = pair_counts(np.bincount(pixel_of).astype(float))
+    edges = np.bincount(pixel_of[graph.sources] * len(pairs) + pixel_of[graph.indices], minlength=pairs.size)
+    pictures = {
+        "Edges": edges.reshape(pairs.shape) / np.where(pairs > 0, pairs, np.nan),
+        "Estimate": pixel_means(fit.estimate, fit.order, fit.order, graph=True),
+    }
     with new_figure(8, 4) as figure:
         figure.set_layout_engine("compressed")
-        panels = figure.subplots(1, 2, sharey=True)
-        for axes, matrix, name in zip(panels, (seen, fitted), ("Edges", "Estimate"), strict=True):
-            image = axes.imshow(
-                matrix, cmap="Blues", vmin=0, vmax=top, extent=(0, n, n, 0), interpolation_stage="rgba"
-            )
-            axes.set(title=name, xlabel="node, sorted")
-            axes.grid(False)
-            axes.spines[:].set_visible(True)
-            axes.locator_params(integer=True)
-        panels[0].set_ylabel("node, sorted")
-        extend = "max" if np.nanmax(fitted) > 1.001 * top else "neither"
-        figure.colorbar(image, ax=panels, label="edge probability", extend=extend)
+        draw_matrices(figure, pictures, (graph.n, graph.n), graph=True)
         figure.suptitle(plain(title))
     return figure
 
 
-def _sums(fit: GraphonFit, members: csr_array) -> np.ndarray:
-    """The sum of theta over each pixel's pairs. A block model needs no n x n matrix for it."""
-    if not isinstance(fit.estimate, BlockMatrix):
-        return members @ (members @ fit.theta).T
-    levels, classes = fit.estimate.levels, fit.estimate.rows
-    counts = members @ csr_array(np.eye(len(levels)))[classes]
-    return counts @ (counts @ levels).T - np.diag(counts @ levels.diagonal())
+def _pixels(length: int) -> np.ndarray:
+    return np.arange(length) * min(length, MAX_PIXELS) // length
+
+
+def pixel_means(matrix: Matrix, rows: np.ndarray, columns: np.ndarray, graph: bool) -> np.ndarray:
+    """The matrix in this order, averaged into pixels. Of a large one, a few rows stand for each pixel."""
+    rows, columns = (order[evenly_spaced(len(order), _NODES_DRAWN)] for order in (rows, columns))
+    counted = rows[:, None] != columns if graph else np.ones((len(rows), len(columns)))
+    sums, pairs = (
+        class_sums(class_sums(values, _pixels(len(rows))).T, _pixels(len(columns))).T
+        for values in (submatrix(matrix, rows, columns) * counted, counted)
+    )
+    return sums / np.where(pairs > 0, pairs, np.nan)
+
+
+def draw_matrices(
+    figure: "FigureBase", pictures: dict[str, np.ndarray], shape: tuple[int, ...], graph: bool
+) -> None:
+    """Two pictures of one matrix, on the second one's colour scale. NaN is left blank."""
+    last = list(pictures.values())[-1]
+    # A few hubs must not leave the rest of a sparse graph blank.
+    bottom, top = (0.0, np.nanquantile(last, 0.998) or np.nanmax(last) or 1.0)
+    if not graph or np.ptp(last[np.isfinite(last)]) < 0.01 * top:
+        both = np.array(list(pictures.values()))
+        bottom, top = (0.0, np.nanquantile(both, 0.998) or top) if graph else (both.min(), both.max())
+    panels = figure.subplots(1, 2, sharey=True)
+    for axes, (name, picture) in zip(panels, pictures.items(), strict=True):
+        image = axes.imshow(
+            picture,
+            cmap="Blues",
+            vmin=bottom,
+            vmax=top,
+            extent=(0, shape[1], shape[0], 0),
+            aspect="equal" if graph else "auto",
+            interpolation_stage="rgba",
+        )
+        axes.set(title=name, xlabel="node, sorted" if graph else "column, sorted")
+        axes.grid(False)
+        axes.spines[:].set_visible(True)
+        axes.locator_params(integer=True, nbins=5)
+    panels[0].set_ylabel("node, sorted" if graph else "row, sorted")
+    extend = "max" if np.nanmax(last) > top + 0.001 * abs(top) else "neither"
+    figure.colorbar(image, ax=panels, label="edge probability" if graph else "expectation", extend=extend)

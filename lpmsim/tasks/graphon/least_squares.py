@@ -10,7 +10,7 @@ from pydantic import Field
 from lpmsim.core.declarations import Size, Values, estimator
 from lpmsim.core.errors import InputError, NotApplicable
 from lpmsim.core.graph import Graph
-from lpmsim.core.matrices import BlockMatrix
+from lpmsim.core.matrices import DENSE_NODES, BlockMatrix
 from lpmsim.core.options import Count, Positive
 from lpmsim.core.sample import DEFAULT_SETTING, Setting
 from lpmsim.kernels.blocks import improve_classes
@@ -33,7 +33,7 @@ from lpmsim.tasks.graphon.fit import GraphonFit
 
 # ruff: noqa: E741
 
-
+MAX_SWEEP = 1e10  # nodes times the square of the number of classes
 _LABEL_COST = 1.25  # at 1, cutting one column of noise into k intervals would cost next to nothing
 _STARTS = 4
 _ROUNDS = 50
@@ -48,7 +48,8 @@ class BiclusterSearch:
     ) -> None:
         self.matrix, self.rng, self.restarts, self.design = matrix, rng, restarts, design
         self.scaled = (matrix - matrix.mean()) / (matrix.std() or 1.0)
-        self.binary = bool(np.all((matrix == 0) | (matrix == 1)))
+        high = matrix == matrix.max()
+        self.indicator = high if np.all(high | (matrix == matrix.min())) else None  # for two values
         if design is None:
             self.row_points, self.column_points = _singular_points(self.scaled, rng)
             # Single precision, and a contiguous copy each way round, make the many passes cheap.
@@ -103,8 +104,8 @@ class BiclusterSearch:
 
     def _cost(self, classes: tuple[np.ndarray, np.ndarray]) -> float:
         n, m = self.matrix.shape
-        fit = matrix_means(self.matrix, *classes)
-        if self.binary:
+        fit = matrix_means(self.matrix if self.indicator is None else self.indicator, *classes)
+        if self.indicator is not None:
             deviance = bernoulli_cost(np.round(fit.levels * _block_sizes(fit)), _block_sizes(fit))
         else:
             deviance = n * m / 2 * math.log(max(1 - self._explained(*classes) / (n * m), 1e-12))
@@ -133,12 +134,6 @@ def _singular_points(matrix: np.ndarray, rng: np.random.Generator) -> tuple[np.n
     return matrix @ right, right * np.sqrt(np.abs(squares))
 
 
-# ruff: noqa: E741
-
-
-MAX_SWEEP = 1e10
-
-
 def classes_for_smoothness(n: int, smoothness: float) -> int:
     """The k at which the bias k^(-2 alpha) meets the rest of the rate, as in the proof of Theorem 1.2."""
     return math.ceil(n ** (1 / (1 + min(smoothness, 1))) - 1e-9)
@@ -153,6 +148,9 @@ def _classes(n: int, k: int | None, smoothness: float | None) -> int | None:
 def _memory(size: Size, options: Values) -> float:
     k = min(size.n, _classes(size.n, options["k"], options["smoothness"]) or options["k_max"])
     columns = getattr(size, "columns", None) or 0
+    columns_chosen = columns > 1 and not (options["l"] or options["smoothness"])
+    if options["k_max"] != MAX_CHOSEN and (options["k"] or options["smoothness"]) and not columns_chosen:
+        raise InputError("`k_max` limits a chosen number of classes: drop it, or drop `k` and `smoothness`")
     for length, classes in (size.n, k), (columns, min(columns, options["l"] or 1)):
         if length * classes**2 > MAX_SWEEP:
             raise InputError(
@@ -163,7 +161,7 @@ def _memory(size: Size, options: Values) -> float:
     return dense + 32.0 * size.edges + size.n * (4 * k + 32 * min(k, MAX_CHOSEN)) + 64 * k * k
 
 
-@estimator(memory=_memory)
+@estimator(memory=_memory, revision=2)
 def least_squares(
     data: Graph | np.ndarray,
     rng: np.random.Generator,
@@ -181,11 +179,13 @@ def least_squares(
     restarts: starts beyond the usual ones. The search is local, so it may miss the global optimum.
     """
     n, m = (data.n, data.n) if isinstance(data, Graph) else data.shape
-    k, l = _classes(n, k, smoothness), l if m > 1 else 1
+    k, l = _classes(n, k, smoothness), l or (None if m > 1 else 1)
     for name, count, length in ("k", k, n), ("l", l, m):
         if count is not None and count > length:
             raise NotApplicable(f"{name} = {count} classes cannot be made of {length}")
     if not isinstance(data, Graph):
+        if restarts and setting.design is not None:
+            raise NotApplicable("under a known design there is no search, so `restarts` would do nothing")
         search = BiclusterSearch(data, rng, restarts, setting.design)
         return GraphonFit.of_blocks(search.chosen(k, _classes(m, l, None if l else smoothness), k_max))
     if l not in (None, k):
@@ -210,6 +210,8 @@ def block_oracle(
     """
     truth = setting.truth
     assert truth is not None and truth.theta is not None
+    if k is not None and truth.blocks is not None:
+        raise NotApplicable("the model has classes of its own, and `k` is for models without")
     if not isinstance(data, Graph):
         if truth.blocks is None or truth.column_blocks is None:
             raise NotApplicable("the model has no classes of rows and columns")
@@ -221,6 +223,8 @@ def block_oracle(
     x = truth.positions[:, 0]
     if k is not None:
         return GraphonFit.of_blocks(graph_means(data, equal_bins(x, min(k, data.n))))
+    if data.n > DENSE_NODES:
+        raise NotApplicable(f"the best k is found on up to {DENSE_NODES:,} nodes: give `k`")
     theta = truth.theta()
 
     def error(fit: BlockMatrix) -> float:

@@ -7,13 +7,15 @@ import numpy as np
 from lpmsim.core.declarations import Size, Values, estimator
 from lpmsim.core.errors import NotApplicable
 from lpmsim.core.graph import Graph
-from lpmsim.core.matrices import BlockMatrix, entries, probabilities, require_dense
+from lpmsim.core.matrices import DENSE_NODES, BlockMatrix, LowRankMatrix, entries, require_dense
 from lpmsim.core.options import Positive
-from lpmsim.geometry.eigenpairs import leading_eigenpairs
+from lpmsim.geometry.eigenpairs import MOST_WORK, leading_eigenpairs
 from lpmsim.kernels.jit import aligned_empty
 from lpmsim.kernels.neighbourhoods import count_overlaps, row_distances, symmetric_means
 from lpmsim.tasks.graphon.block_search import density
 from lpmsim.tasks.graphon.fit import GraphonFit
+
+_VECTOR = 128  # nbs pads rows to a multiple of this, which spares its kernels a slow tail
 
 
 def mean(data: Graph | np.ndarray, rng: np.random.Generator) -> GraphonFit:
@@ -25,36 +27,45 @@ def mean(data: Graph | np.ndarray, rng: np.random.Generator) -> GraphonFit:
 
 
 def _memory(size: Size, options: Values) -> float:
-    require_dense(math.sqrt(entries(size)), "usvt", 'use "least-squares"')
-    return 40 * entries(size)
+    if getattr(size, "columns", None):
+        require_dense(math.sqrt(entries(size)), "usvt of a matrix", 'use "least-squares"')
+        return 40 * entries(size)
+    return 40.0 * size.n * min(size.n, _highest_rank(size.n))
 
 
-@estimator(memory=_memory)
+def _highest_rank(n: int) -> int:
+    return n if n <= DENSE_NODES else min(math.isqrt(MOST_WORK // n), DENSE_NODES**2 // (2 * n))
+
+
+@estimator(memory=_memory, revision=2)
 def usvt(data: Graph | np.ndarray, rng: np.random.Generator, *, threshold: Positive = 2.02) -> GraphonFit:
     """Singular value thresholding at `threshold` times sqrt(n p (1 - p)), where p is the density.
 
-    For a matrix the cut is threshold / 2 times sqrt(n) + sqrt(m), times the entries' standard deviation.
+    A matrix is centred first. Its cut is threshold / 2 times sqrt(n) + sqrt(m), times its standard deviation.
     """
     if not isinstance(data, Graph):
-        left, values, right = np.linalg.svd(data, full_matrices=False)
+        left, values, right = np.linalg.svd(data - data.mean(), full_matrices=False)
         kept = values > threshold / 2 * np.sqrt(data.shape).sum() * data.std()
-        theta = np.clip(left[:, kept] * values[kept] @ right[kept], data.min(), data.max())
+        theta = np.clip(data.mean() + left[:, kept] * values[kept] @ right[kept], data.min(), data.max())
         return GraphonFit(theta, extras={"rank": int(kept.sum())})
     cut = threshold * math.sqrt(data.n * density(data) * (1 - density(data)))
     values, vectors = leading_eigenpairs(data, 8, by="magnitude")
     while abs(values[-1]) > cut and len(values) < data.n:
-        values, vectors = leading_eigenpairs(data, 3 * len(values), by="magnitude")
+        if len(values) >= _highest_rank(data.n):
+            raise NotApplicable(
+                f"over {len(values):,} eigenvalues pass the threshold, the limit at n = {data.n:,}: "
+                'raise `threshold`, or use "auto"'
+            )
+        values, vectors = leading_eigenpairs(
+            data, min(3 * len(values), _highest_rank(data.n)), by="magnitude"
+        )
     kept = np.abs(values) > cut
-    return GraphonFit(
-        probabilities(vectors[:, kept] * values[kept] @ vectors[:, kept].T), extras={"rank": int(kept.sum())}
-    )
-
-
-_VECTOR = 128  # rows are padded to a multiple of this, which spares the kernels a slow tail
+    estimate = LowRankMatrix(vectors[:, kept] * values[kept], np.ascontiguousarray(vectors[:, kept]))
+    return GraphonFit(estimate, extras={"rank": int(kept.sum())})
 
 
 def _nbs_memory(size: Size, options: Values) -> float:
-    require_dense(size.n, "nbs", 'use "least-squares"')
+    require_dense(size.n, "nbs", 'use "auto" or "least-squares"')
     return 16.0 * size.n**2
 
 

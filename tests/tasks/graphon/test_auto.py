@@ -7,14 +7,14 @@ from lpmsim.models.graphon import graphon
 from lpmsim.models.sbm import sbm
 from lpmsim.tasks.graphon.auto import FAMILIES, Visible, mask_of, stacked
 from lpmsim.tasks.graphon.block_search import graph_means
-from lpmsim.tasks.graphon.task import squared_error
+from lpmsim.tasks.graphon.task import mean_errors
 
 
 def test_matches_the_oracle_on_five_blocks():
     sample = sbm(default_rng(21))
     fit = estimate_graphon(sample.graph)
-    oracle = squared_error(graph_means(sample.graph, sample.blocks), sample.theta, False)
-    assert squared_error(fit.theta, sample.theta, False) < 1.1 * oracle
+    oracle = mean_errors(graph_means(sample.graph, sample.blocks), sample.theta, False).squared
+    assert mean_errors(fit.theta, sample.theta(), False).squared < 1.1 * oracle
     assert fit.k == 5
 
 
@@ -26,7 +26,7 @@ def test_picks_the_family_that_suits_a_graphon(f, family, target):
     for seed in range(21, 24):
         sample = graphon(default_rng(seed), default_rng(0), f=f)
         fit = estimate_graphon(sample.graph)
-        errors.append(squared_error(fit.theta, sample.theta, False))
+        errors.append(mean_errors(fit.theta, sample.theta(), False).squared)
         assert fit.extras[f"weight_{family}"] > 0.5
     assert np.mean(errors) < target
 

@@ -11,7 +11,7 @@ from lpmsim.kernels.blocks import marginal
 from lpmsim.models.sbm import sbm
 from lpmsim.tasks.graphon.bayes import log_partition_counts, split_r_hat
 from lpmsim.tasks.graphon.block_search import graph_means
-from lpmsim.tasks.graphon.task import squared_error
+from lpmsim.tasks.graphon.task import mean_errors
 from tests.naive import graphons as naive
 
 SEVEN = Graph.from_edges(7, np.array([0, 0, 1, 2, 3, 4, 5]), np.array([1, 2, 2, 3, 4, 5, 6]))
@@ -67,9 +67,9 @@ def test_partition_counts():
 def test_finds_k_and_nears_the_oracle(model):
     sample = sbm(default_rng(11), **model)
     fit = estimate_graphon(sample.graph, "bayes")
-    oracle = squared_error(graph_means(sample.graph, sample.blocks), sample.theta, False)
+    oracle = mean_errors(graph_means(sample.graph, sample.blocks), sample.theta, False).squared
     assert fit.k == model["k"] and fit.posterior.k[fit.k] > 0.99
-    assert squared_error(fit.estimate, sample.theta, False) < 1.1 * oracle + 2e-7
+    assert mean_errors(fit.estimate, sample.theta, False).squared < 1.1 * oracle + 2e-7
     assert fit.posterior.r_hat < 1.1
 
 

@@ -6,9 +6,10 @@ from hypothesis import strategies as st
 from numpy.random import default_rng
 from scipy.sparse import csr_array
 
-from lpmsim import Graph, InputError, estimate_graphon, estimate_matrix
+from lpmsim import Graph, InputError, draw_sample, estimate_graphon, estimate_matrix
 from lpmsim.models.graphon import graphon
 from lpmsim.models.sbm import sbm
+from lpmsim.tasks.graphon.block_search import BlockSearch, Partition
 
 ESTIMATORS = ["mean", "least-squares", "bayes", "usvt", "nbs", "auto"]
 QUICK = {"bayes": {"chains": 1, "burn_in": 5, "draws": 10}}
@@ -73,7 +74,7 @@ def test_a_plug_in_may_return_a_bare_matrix():
         estimate_graphon(graph, lambda graph, rng: np.zeros(3))
 
 
-@pytest.mark.parametrize("estimator", ["auto", "bayes", "usvt", "nbs"])
+@pytest.mark.parametrize("estimator", ["auto", "bayes", "nbs"])
 def test_dense_estimators_refuse_a_large_graph(estimator):
     with pytest.raises(InputError, match="least-squares"):
         estimate_graphon(Graph(np.zeros(10_002), np.zeros(0)), estimator)
@@ -92,3 +93,46 @@ def test_a_constant_matrix_is_its_own_estimate(shape):
 
 def test_a_tall_matrix_is_limited_by_its_entries():
     assert estimate_matrix(np.ones((12_000, 3)), "usvt").theta == pytest.approx(1)
+
+
+@pytest.mark.parametrize("estimator", ["mean", "least-squares", "usvt", "auto"])
+@pytest.mark.parametrize("noise", ["bernoulli", "gaussian"])
+@pytest.mark.parametrize(("shift", "scale"), [(300.0, 1.0), (-1.0, 2.0), (5e-6, -1e-6)])
+def test_shifting_and_scaling_a_matrix_does_so_to_its_estimate(estimator, noise, shift, scale):
+    high = 0.45 if noise == "bernoulli" else 1.2
+    matrix = draw_sample("bicluster", n=120, m=60, noise=noise, low=0.02, high=high).matrix
+    moved = estimate_matrix(shift + scale * matrix, estimator).theta
+    assert np.allclose((moved - shift) / scale, estimate_matrix(matrix, estimator).theta, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "options"),
+    [*((name, QUICK.get(name, {})) for name in ESTIMATORS), ("least-squares", {"k": 3})],
+)
+def test_numbering_the_nodes_by_class_gains_nothing(estimator, options):
+    gains = []
+    for seed in range(10):
+        sample = sbm(default_rng(seed), n=120, k=3, within=0.45, between=0.2)
+        errors = []
+        for order in np.arange(120), np.argsort(sample.blocks):
+            fit = estimate_graphon(sample.graph.renumbered(order), estimator, seed, **options)
+            errors.append(np.square(fit.theta - sample.theta()[np.ix_(order, order)]).mean())
+        gains.append(np.log(errors[0] / errors[1]))
+    assert abs(np.mean(gains)) <= 4 * np.std(gains) / np.sqrt(10) + 1e-4
+
+
+def test_equal_degrees_are_not_ranked_by_node_number(monkeypatch):
+    starts = []
+    monkeypatch.setattr(BlockSearch, "_polished", lambda self, best: best)
+    monkeypatch.setattr(
+        BlockSearch,
+        "_descend",
+        lambda self, labels, k: starts.append(labels) or Partition(labels, np.eye(k), np.ones(k)),
+    )
+    estimate_graphon(nx.random_regular_graph(4, 400, seed=0), "least-squares", k=2)
+    assert max(abs(np.corrcoef(labels, np.arange(400))[0, 1]) for labels in starts) < 0.25
+
+
+def test_reprs_are_short():
+    fit = estimate_graphon(sbm(default_rng(0), n=80, k=2).graph, "bayes", **QUICK["bayes"])
+    assert max(len(repr(each)) for each in (fit, fit.posterior, fit.estimate)) < 120

@@ -4,19 +4,29 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from matplotlib.figure import Figure
 from numpy.random import default_rng
 
-from lpmsim import InputError, run_sweep
-from lpmsim.core.matrices import BlockMatrix
+from lpmsim import NotApplicable, draw_sample, run_sweep
+from lpmsim.core.matrices import (
+    BlockMatrix,
+    DegreeCorrectedMatrix,
+    LowRankMatrix,
+    PairMatrix,
+    probabilities_at,
+)
 from lpmsim.models.matrices import design_1d, design_2d
 from lpmsim.models.sbm import sbm
 from lpmsim.plugins.component import run_estimator
-from lpmsim.tasks.graphon.fit import GraphonFit, Posterior
-from lpmsim.tasks.graphon.task import graphon, misclassified, squared_error
+from lpmsim.tasks.graphon.fit import GraphonFit, Mixture, Posterior
+from lpmsim.tasks.graphon.least_squares import block_oracle
+from lpmsim.tasks.graphon.task import graphon, mean_errors, misclassified
 
 
 def metrics(sample, estimator, **options):
     trial = graphon(sample, default_rng(0))
+    if estimator == "block-oracle":
+        return trial.score(block_oracle(*trial.data, default_rng(0), **trial.oracle_context, **options))
     return trial.score(run_estimator("graphon", estimator, trial.data, options, 0, trial.context))
 
 
@@ -30,10 +40,44 @@ def test_every_form_gives_the_same_error(n, k, rectangular):
         )
         for _ in range(2)
     )
-    expected = np.square(first() - second()).sum() / (7 * n if rectangular else n * (n - 1))
+    gaps, entries = first() - second(), 7 * n if rectangular else n * (n - 1)
+    expected = np.square(gaps).sum() / entries, np.abs(gaps).sum() / entries
     for estimate in first, first() + (0 if rectangular else np.eye(n)):
-        for theta in second, second.__call__:
-            assert squared_error(estimate, theta, rectangular) == pytest.approx(expected)
+        for truth in second, second():
+            assert mean_errors(estimate, truth, rectangular) == pytest.approx(expected)
+
+
+def test_factored_forms_agree_with_their_dense_matrices():
+    rng, nodes = default_rng(0), np.arange(40)
+    levels, rows, weights = np.array([[0.9, 0.2], [0.2, 0.5]]), rng.integers(2, size=40), 2 * rng.random(40)
+    left, right = rng.normal(0.3, 0.5, (2, 40, 3))
+    low_rank = np.clip((left @ right.T + right @ left.T) / 2, 0, 1)
+    blocks = levels[rows][:, rows]
+    forms = [
+        (BlockMatrix(levels, rows), blocks),
+        (DegreeCorrectedMatrix(levels, rows, weights), np.minimum(1, np.outer(weights, weights) * blocks)),
+        (LowRankMatrix(left, right), low_rank),
+        (PairMatrix(40, lambda i, j: 1 / (1 + i + j)), 1 / (1 + nodes[:, None] + nodes)),
+        (
+            Mixture((0.25, 0.75), (BlockMatrix(levels, rows), LowRankMatrix(left, right))),
+            blocks / 4 + 0.75 * low_rank,
+        ),
+    ]
+    first, second = rng.integers(40, size=(2, 200))
+    for form, dense in forms:
+        hollow = dense * (1 - np.eye(40))
+        assert np.allclose(form(), hollow)
+        assert np.allclose(form.between(first[:5], second), dense[np.ix_(first[:5], second)])
+        assert np.allclose(GraphonFit(form).at(first, second), hollow[first, second])
+        assert np.allclose(probabilities_at(form.__call__, first, second), hollow[first, second])
+
+
+def test_past_the_dense_limit_some_rows_stand_for_all(monkeypatch):
+    monkeypatch.setattr("lpmsim.tasks.graphon.task.DENSE_NODES", 200)
+    x = default_rng(0).random((800, 1))
+    errors = mean_errors(LowRankMatrix(x, x), LowRankMatrix(0 * x, x), False)
+    rows = np.arange(8, 800, 16)
+    assert errors.absolute == pytest.approx(LowRankMatrix(x, x)()[rows].sum() / (50 * 799))
 
 
 def test_misclassification_ignores_the_names_of_classes():
@@ -86,10 +130,37 @@ def test_a_wrong_answer_is_refused(answer):
         metrics(sbm(default_rng(0), n=10), lambda graph, rng: answer)
 
 
-def test_a_sweep_scores_a_latent_position_model(tmp_path):
-    study = {"task": "graphon", "seeds": 2, "estimators": ["mean", "least-squares", "block-oracle"]}
-    rows = run_sweep(study | {"model": {"name": "lpm", "n": 150, "h_g": 0.2}}, tmp_path / "run", workers=1)
-    errors = {row["estimator"]: row["mse"] for row in rows.table.to_pylist()}
+def test_a_sweep_scores_a_latent_position_model_by_any_metric(tmp_path):
+    study = {
+        "task": "graphon",
+        "seeds": 2,
+        "estimators": ["mean", "least-squares", "block-oracle", "usvt"],
+        "metrics": ["sklearn.metrics:mean_absolute_error"],
+        "model": {"name": "lpm", "n": 150, "h_g": 0.2},
+    }
+    rows = run_sweep(study, tmp_path / "run", workers=1).table.to_pydict()
+    errors = dict(zip(rows["estimator"], rows["mse"], strict=True))
     assert errors["block-oracle"] < errors["least-squares"] < errors["mean"] / 4
-    with pytest.raises(InputError, match="n x n"):
-        run_sweep(study | {"model": {"name": "lpm", "n": 20_000, "h_g": 0.01}}, tmp_path / "large")
+    assert rows["mean_absolute_error"] == pytest.approx(rows["mae"])
+
+
+@pytest.mark.parametrize("model", ["sbm", "graphon", "bicluster", "design-1d"])
+def test_a_fit_is_drawn_beside_the_truth(model):
+    sample = draw_sample(model, n=60)
+    trial, figure = graphon(sample, default_rng(0)), Figure()
+    trial.draw(sample.theta(), figure)
+    truth, estimate = (axes.images[0].get_array() for axes in figure.axes[:2])
+    assert truth.shape == sample.theta().shape and np.ma.allclose(truth, estimate)
+    assert np.array_equal(*trial.scored(sample.theta()))
+
+
+def test_options_that_would_do_nothing_are_refused():
+    graph, column = sbm(default_rng(0), n=30), design_1d(default_rng(0), n=30, design="known")
+    with pytest.raises(NotApplicable, match="classes of its own"):
+        metrics(graph, "block-oracle", k=3)
+    with pytest.raises(ValueError, match="k_max"):
+        metrics(graph, "least-squares", k=3, k_max=10)
+    with pytest.raises(NotApplicable, match="l = 2"):
+        metrics(column, "least-squares", l=2)
+    with pytest.raises(NotApplicable, match="restarts"):
+        metrics(column, "least-squares", restarts=2)

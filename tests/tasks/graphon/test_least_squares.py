@@ -9,7 +9,7 @@ from lpmsim.models.matrices import bicluster
 from lpmsim.models.sbm import sbm
 from lpmsim.tasks.graphon.block_search import graph_means
 from lpmsim.tasks.graphon.least_squares import classes_for_smoothness
-from lpmsim.tasks.graphon.task import misclassified, squared_error
+from lpmsim.tasks.graphon.task import mean_errors, misclassified
 from tests.naive import graphons as naive
 
 
@@ -85,7 +85,9 @@ def test_chooses_the_true_classes(model):
 def test_error_on_smooth_graphons(f, target):
     samples = [graphon(default_rng(seed), default_rng(0), f=f) for seed in range(100, 110)]
     fits = [estimate_graphon(sample.graph, "least-squares") for sample in samples]
-    errors = [squared_error(fit.estimate, s.theta, False) for fit, s in zip(fits, samples, strict=True)]
+    errors = [
+        mean_errors(fit.estimate, s.theta(), False).squared for fit, s in zip(fits, samples, strict=True)
+    ]
     assert np.mean(errors) < target
 
 
