@@ -10,6 +10,7 @@ from lpmsim.core.errors import InputError
 
 DENSE_NODES = 10_000
 _ENTRIES_AT_ONCE = 2**16  # as many as stay in the cache
+_ASK_FOR_ENTRIES = "ask for the entries that you need, with `at(first, second)`"
 
 
 class FactoredMatrix:
@@ -39,11 +40,14 @@ class FactoredMatrix:
 
     def __call__(self) -> np.ndarray:
         n = self.shape[0]
-        require_dense(n, "a dense theta", "ask its factored form for entries, with `at` or `between`")
+        require_dense(n, "a dense theta", _ASK_FOR_ENTRIES)
         theta, nodes, step = np.empty((n, n)), np.arange(n), max(32, _ENTRIES_AT_ONCE // n)
-        for start in range(0, n, step):
-            theta[start : start + step] = self.between(nodes[start : start + step], nodes)
-        np.fill_diagonal(theta, 0)
+        for start in range(0, n, step):  # one triangle is mirrored, so rounding cannot break the symmetry
+            band = slice(start, start + step)
+            values = self.between(nodes[band], nodes[: start + step])
+            theta[band, :start], theta[:start, band] = values[:, :start], values[:, :start].T
+            corner = np.tril(values[:, start:], -1)
+            theta[band, band] = corner + corner.T
         return theta
 
     def __repr__(self) -> str:
@@ -85,9 +89,12 @@ class BlockMatrix(FactoredMatrix):
         return self.levels[self.rows[rows]].take(self.column_classes[columns], axis=1)
 
     def __call__(self) -> np.ndarray:
-        if self.columns is None:
-            return super().__call__()
-        return self.levels.take(self.columns, axis=1).take(self.rows, axis=0)
+        if self.columns is not None:
+            return self.levels.take(self.columns, axis=1).take(self.rows, axis=0)
+        require_dense(len(self.rows), "a dense theta", _ASK_FOR_ENTRIES)
+        theta = self.levels.take(self.rows, axis=1).take(self.rows, axis=0)
+        np.fill_diagonal(theta, 0)
+        return theta
 
     def __repr__(self) -> str:
         return "BlockMatrix({} x {}, {} x {} classes)".format(*self.shape, *np.shape(self.levels))

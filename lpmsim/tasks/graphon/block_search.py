@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lpmsim.core.graph import Graph
-from lpmsim.core.matrices import BlockMatrix
+from lpmsim.core.matrices import BlockMatrix, LowRankMatrix
 from lpmsim.geometry.eigenpairs import Eigenpairs
 from lpmsim.kernels.blocks import descend, improve_classes, seed_classes, tally
 
@@ -86,20 +86,54 @@ def rough_eigenpairs(matrix: Any, count: int, rng: np.random.Generator) -> Eigen
     return Eigenpairs(values[order].astype(float), vectors[:, order].astype(float))
 
 
-def spectral_points(graph: Graph, dimensions: int, rng: np.random.Generator) -> tuple[np.ndarray, int]:
-    """Eigenvectors times eigenvalues, and how many of them stand out from the noise (at least 1).
+def scaled_adjacency(graph: Graph) -> tuple[Any, np.ndarray]:
+    """The sparse matrix scale[i] A[i, j] scale[j], and the scales.
 
     Each node is scaled by its degree plus the mean degree, or hubs would take the vectors of a sparse graph.
     """
     from scipy.sparse import csr_array
 
-    mean_degree = 2 * graph.edges / graph.n or 1.0
-    scale = ((graph.degrees + mean_degree) ** -0.5).astype(np.float32)
+    scale = ((graph.degrees + (2 * graph.edges / graph.n or 1.0)) ** -0.5).astype(np.float32)
     weights = np.repeat(scale, graph.degrees) * scale.take(graph.indices)
-    matrix = csr_array((weights, graph.indices, graph.indptr.astype(np.int32)), shape=(graph.n, graph.n))
-    values, vectors = rough_eigenpairs(matrix, dimensions, rng)
-    noise = 1.02 * math.sqrt((1 - density(graph)) / mean_degree)
-    return vectors * values, max(1, int(np.sum(np.abs(values) > noise)))
+    return csr_array((weights, graph.indices, graph.indptr.astype(np.int32)), shape=(graph.n, graph.n)), scale
+
+
+def spectral_points(graph: Graph, dimensions: int, rng: np.random.Generator) -> tuple[np.ndarray, int]:
+    """Eigenvectors times eigenvalues, and how many of them stand out from the noise (at least 1)."""
+    return _as_points(graph, rough_eigenpairs(scaled_adjacency(graph)[0], dimensions, rng))
+
+
+def _as_points(graph: Graph, pairs: Eigenpairs) -> tuple[np.ndarray, int]:
+    noise = 1.02 * math.sqrt((1 - density(graph)) / (2 * graph.edges / graph.n or 1.0))
+    return pairs.vectors * pairs.values, max(1, int(np.sum(np.abs(pairs.values) > noise)))
+
+
+class Spectrum(NamedTuple):
+    """The eigenpairs of the scaled adjacency matrix that may stand out from its noise."""
+
+    pairs: Eigenpairs
+    scale: np.ndarray
+    edge: float  # of the noise's eigenvalues
+
+    @classmethod
+    def of(cls, graph: Graph, rng: np.random.Generator, most: int, least: int = 8) -> "Spectrum":
+        matrix, scale = scaled_adjacency(graph)
+        total, rank = float(np.square(matrix.data).sum()), min(least, most)
+        # In a sparse graph the noise's own eigenvalues pass its edge.
+        margin = 1.05 + 0.5 * graph.n / max(1, 2 * graph.edges)
+        while True:
+            pairs = rough_eigenpairs(matrix, rank, rng)
+            edge = 2 * math.sqrt(max(0.0, total - pairs.values @ pairs.values) / max(1, graph.n - rank))
+            if abs(pairs.values[-1]) <= margin * edge or rank >= most:
+                return cls(pairs, scale, edge)
+            rank = min(2 * rank, most)
+
+    def shrunk(self, cut: float) -> LowRankMatrix:
+        """The estimate from the eigenvalues past `cut` times the edge, each less what noise adds to it."""
+        kept = np.abs(self.pairs.values) > cut * self.edge
+        values, vectors = self.pairs.values[kept], self.pairs.vectors[:, kept] / self.scale[:, None]
+        vectors = np.ascontiguousarray(vectors)
+        return LowRankMatrix(vectors * (np.sign(values) * np.sqrt(values**2 - self.edge**2)), vectors)
 
 
 def k_means(points: np.ndarray, k: int, rng: np.random.Generator) -> np.ndarray:

@@ -106,7 +106,8 @@ class GraphonFit:
     """An estimate of edge probabilities, or of the expectation of a rectangular matrix.
 
     Read it through `theta`, which is n x n, or through `at`, which builds no such array. Where the method
-    finds classes, it also has `k`, `blocks` (n), `column_blocks` and `levels` (k x k); otherwise those are None.
+    finds classes, it also has `k`, `blocks` (n), `column_blocks` and `levels` (k x k). Otherwise they
+    are None.
 
     estimate: a dense matrix, or one in factored form such as a BlockMatrix.
     partition: the classes and their levels, if the method finds any.
