@@ -1,0 +1,1 @@
+"""Finding the classes of a graph's nodes."""
