@@ -1,6 +1,10 @@
 """The commands that find structure in a user's graph."""
 
+import logging
 import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -16,6 +20,9 @@ from lpmsim.cli.arguments import (
     reads_graph,
 )
 from lpmsim.files.source import Layout
+
+_TABLES, _FIGURES = (".csv", ".parquet"), (".png", ".pdf", ".svg")
+_QUIET_SECONDS = 10.0  # between lines of progress, where there is no terminal for a bar
 
 
 @reads_graph
@@ -39,11 +46,11 @@ def graphon(
     from lpmsim.tasks.graphon.estimate import estimate_graphon, output_paths, sorted_matrices, write_fit
 
     options = estimator_options("graphon", estimator, settings)
-    stem = Path(graph.name.removesuffix(".gz")).stem
-    fit_path, figure_path = output_paths(out or Path(f"{stem}-graphon.npz"))
+    fit_path, figure_path = output_paths(out or _named_after(graph, "graphon.npz"))
     network = announced_graph(graph, layout)
 
-    fit = estimate_graphon(network, estimator, seed, **options)
+    with progress_bar():
+        fit = estimate_graphon(network, estimator, seed, **options)
     found = {"k": fit.k, **fit.extras}
     figures = [f"{key} = {value:.4g}" for key, value in found.items() if value]
     print(", ".join([estimator, *figures]), file=sys.stderr)
@@ -52,3 +59,80 @@ def graphon(
     print(fit_path)
     save_figure(sorted_matrices(fit, network, f"{graph.name}: {estimator}"), figure_path)
     print(figure_path)
+
+
+@reads_graph
+def communities(
+    graph: GraphFile,
+    layout: Layout,
+    estimator: Estimator = "auto",
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="A new file for the table (.csv, .parquet) or the figure (.png, .pdf, .svg). "
+            "The other goes beside it. Default: GRAPH-communities.csv, in this folder.",
+        ),
+    ] = None,
+    settings: Settings = None,
+    seed: Seed = 0,
+) -> None:
+    """Find each node's community, and draw them. Give their number with --set k=K, or let it be chosen."""
+    from lpmsim.core.figures import new_figure, plain, save_figure
+    from lpmsim.files.writing import check_new, write_table
+    from lpmsim.tasks.communities.find import answer_for, community_table, draw_classes, summary_of
+
+    options = estimator_options("communities", estimator, settings)
+    out = out or _named_after(graph, "communities.csv")
+    check_new(out, _TABLES + _FIGURES)
+    is_figure = out.suffix.lower() in _FIGURES
+    table_path, figure_path = (out.with_suffix(".csv"), out) if is_figure else (out, out.with_suffix(".png"))
+    check_new(table_path if is_figure else figure_path, _TABLES + _FIGURES)
+    network = announced_graph(graph, layout)
+
+    with progress_bar():
+        table = community_table(network, answer_for(network, estimator, seed, options))
+    classes = table["community"].to_numpy()
+    for line in f"{estimator}: {summary_of(network, classes)}", *write_table(table, table_path):
+        print(line, file=sys.stderr)
+    print(table_path)
+    with new_figure(8, 4.2) as figure:
+        figure.suptitle(plain(f"{graph.name}: {estimator}"))
+        draw_classes(figure, network, classes)
+    save_figure(figure, figure_path)
+    print(figure_path)
+
+
+def _named_after(graph: Path, ending: str) -> Path:
+    return Path(f"{Path(graph.name.removesuffix('.gz')).stem}-{ending}")
+
+
+@contextmanager
+def progress_bar() -> Iterator[None]:
+    """Show what is logged to "lpmsim.progress": beside a bar on a terminal, or else in an occasional line."""
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+    console = Console(stderr=True, force_terminal=sys.stderr.isatty(), markup=False, highlight=False)
+    columns = BarColumn(bar_width=30), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
+    bar = Progress(*columns, console=console, transient=True, redirect_stdout=False)
+    step, printed = bar.add_task("starting", total=None), time.monotonic()
+
+    class Shown(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            nonlocal printed
+            bar.update(step, description=record.getMessage())
+            if not console.is_terminal and time.monotonic() - printed > _QUIET_SECONDS:
+                printed = time.monotonic()
+                console.print(record.getMessage())
+
+    logger, handler = logging.getLogger("lpmsim.progress"), Shown()
+    level = logger.level
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        with bar if console.is_terminal else nullcontext():
+            yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)

@@ -55,7 +55,7 @@ def test_hard_families():
         (sbm, {"Q": [[0.5]], "k": 2}, "conflict"),
         (sbm, {"Q": [[0.5]], "within": 0.2}, "does not go with"),
         (sbm, {"c": 1}, "does not go with"),
-        (sbm, {"shares": []}, "model.k"),
+        (sbm, {"shares": []}, "empty"),
         (sbm, {"n": 3}, "model.k"),
         (sbm, {"family": "lower-bound", "c": 20}, "above 1"),
         (sbm, {"n": 10**6}, "edges"),
