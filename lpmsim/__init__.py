@@ -40,6 +40,9 @@ if TYPE_CHECKING:
     from lpmsim.geometry.embedding import embed as embed
     from lpmsim.geometry.hops import hop_distances as hop_distances
     from lpmsim.models.lpm import sample_lpm as sample_lpm
+    from lpmsim.tasks.communities.find import find_communities as find_communities
+    from lpmsim.tasks.communities.find import fit_communities as fit_communities
+    from lpmsim.tasks.communities.fit import BlockFit as BlockFit
     from lpmsim.tasks.graphon.estimate import estimate_graphon as estimate_graphon
     from lpmsim.tasks.graphon.estimate import estimate_matrix as estimate_matrix
     from lpmsim.tasks.graphon.fit import GraphonFit as GraphonFit
@@ -66,6 +69,8 @@ _HOMES = {
     "geometry.embedding": ["embed"],
     "geometry.hops": ["hop_distances"],
     "models.lpm": ["sample_lpm"],
+    "tasks.communities.find": ["find_communities", "fit_communities"],
+    "tasks.communities.fit": ["BlockFit"],
     "tasks.graphon.estimate": ["estimate_graphon", "estimate_matrix"],
     "tasks.graphon.fit": ["GraphonFit", "Posterior"],
     "tasks.regression.predict": ["predict"],

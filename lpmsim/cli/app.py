@@ -10,7 +10,7 @@ from typer.core import TyperCommand
 
 from lpmsim.cli.predict import predict
 from lpmsim.cli.results import plot, summary
-from lpmsim.cli.structure import graphon
+from lpmsim.cli.structure import communities, graphon
 from lpmsim.cli.studies import catalogue, check, merge, replay, reproduce, sweep
 from lpmsim.core.errors import InputError
 from lpmsim.version import __version__
@@ -31,7 +31,7 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 _PANELS: dict[str, list[Callable[..., None]]] = {
     "Studies": [sweep, merge, replay, check, reproduce],
     "Results": [summary, plot],
-    "Your own graph": [predict, graphon],
+    "Your own graph": [predict, communities, graphon],
 }
 for _panel, _commands in _PANELS.items():
     for _command in _commands:

@@ -173,7 +173,9 @@ def _learned(graph: Graph, start: np.ndarray) -> _Candidate:
 
 def _has_stalled(likelihoods: list[float], n: int) -> bool:
     """On a graph with many short cycles, messages may circle for ever."""
-    return abs(max(likelihoods[-_WINDOW:]) - max(likelihoods[-2 * _WINDOW : -_WINDOW])) < _STALLED * _WINDOW * n
+    return (
+        abs(max(likelihoods[-_WINDOW:]) - max(likelihoods[-2 * _WINDOW : -_WINDOW])) < _STALLED * _WINDOW * n
+    )
 
 
 def _rates(memberships: np.ndarray, weights: np.ndarray, edge_counts: np.ndarray) -> np.ndarray:

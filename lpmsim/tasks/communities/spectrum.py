@@ -55,7 +55,10 @@ def above_noise(
     variance: that of an entry of A over its mean. A dense graph has less noise than r assumes.
     """
     squared = max(variance * excess_degree(graph), 1.01)
-    matrix, count = regularised_adjacency(graph, (squared - 1) / variance), min(max(_FIRST_COUNT, least), most)
+    matrix, count = (
+        regularised_adjacency(graph, (squared - 1) / variance),
+        min(max(_FIRST_COUNT, least), most),
+    )
     while True:
         pairs = extreme_eigenpairs(matrix, count, "LM", rng)
         found = int(np.sum(np.abs(pairs.values) > variance / math.sqrt(squared)))
