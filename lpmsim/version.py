@@ -1,12 +1,15 @@
+"""The release's number, and what tells two builds of it apart."""
+
 import hashlib
 from pathlib import Path
 
 __version__ = "0.1.0"
 
 
-def fingerprint() -> str:
-    """The version, and a hash of the source that tells two builds of it apart."""
+def fingerprint(package: Path = Path(__file__).parent) -> str:
+    """The version and a hash of the modules. A checkout and its wheel agree, whatever their line endings."""
     digest = hashlib.sha256()
-    for path in sorted(Path(__file__).parent.rglob("*.py")):
-        digest.update(path.read_bytes())
+    for parts in sorted(path.relative_to(package).with_suffix("").parts for path in package.rglob("*.py")):
+        if parts[0] != "experiments" and all(part.isidentifier() for part in parts):
+            digest.update(package.joinpath(*parts).with_suffix(".py").read_bytes().replace(b"\r\n", b"\n"))
     return f"{__version__} ({digest.hexdigest()[:8]})"

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from lpmsim.engine.backlog import cell_memory
 from lpmsim.engine.dispatch import check_before_start
 from lpmsim.engine.ledger import Ledger
 from lpmsim.engine.local import LocalPool
 from lpmsim.engine.plan import Plan
-from lpmsim.engine.supervisor import WorkerLost, cell_memory
+from lpmsim.engine.supervisor import WorkerLost
 from lpmsim.engine.sweep import Sweep
 from lpmsim.engine.worker import Batch
 
@@ -33,14 +34,15 @@ def forecast(sweep: Sweep, workers: int | None, ray: str | None) -> Forecast:
     pool, memory = LocalPool(plan, workers), cell_memory(plan)
     ledger = Ledger(plan, sweep.extension().pieces())
     work = ledger.next_work(whole_round=True)
-    workers = workers or pool.capacity()
+    offer = pool.offer(0)
+    workers = workers or offer.workers
     if not len(work.cells):
         return Forecast(0, ledger.stored, workers)
     # The memory estimate grows with nodes and edges, so it also ranks the points by time.
     cells_at = np.bincount(work.cells % len(plan.points), minlength=len(plan.points))
     ranked = np.array([point for point in np.argsort(memory, kind="stable") if cells_at[point]])
     ranks = np.unique(np.linspace(0, len(ranked) - 1, PILOT_POINTS).round().astype(int))
-    ranks = ranks[memory[ranked[ranks]] <= pool.largest_cell()]
+    ranks = ranks[memory[ranked[ranks]] <= offer.largest_cell]
     seconds, peak, failures = _run_pilots(plan, pool, ranked[ranks], work.variants)
     per_cell = np.exp(np.interp(np.arange(len(ranked)), ranks, np.log(seconds))) if seconds else np.nan
     cpu_seconds = float((per_cell * cells_at[ranked]).sum())
@@ -66,8 +68,10 @@ def _run_pilots(
             for index in report.rows.failures:
                 label = plan.variants[report.rows.variant[index]].label
                 failures[label] = f"{label} at {plan.describe(point)}: {report.rows.reason[index]}"
+            if report.crashed and report.rows.failures:  # each further pilot could take the whole time limit
+                return [], peak, tuple(failures.values())
     except WorkerLost as loss:
-        return [], peak, (*failures.values(), f"a pilot cell crashed or passed the time limit ({loss})")
+        return [], peak, (*failures.values(), f"a pilot cell lost its worker ({loss})")
     finally:
         worker.kill()
     return seconds[1:], peak, tuple(failures.values())

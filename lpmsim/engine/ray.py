@@ -4,20 +4,25 @@ import logging
 import math
 import os
 import pickle
+import re
 import socket
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import Future
-from contextlib import ExitStack, contextmanager
+from concurrent.futures import Future, InvalidStateError
+from contextlib import ExitStack, contextmanager, suppress
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from lpmsim.core.errors import InputError
+from lpmsim.engine.backlog import WORKER_BYTES
 from lpmsim.engine.plan import Plan
-from lpmsim.engine.supervisor import Host, WorkerLost
+from lpmsim.engine.supervisor import NODE_SECONDS, STOPPED_SECONDS, Host, NodeLost, Offer, WorkerLost
 from lpmsim.engine.worker import Batch, Report
-from lpmsim.machine import usable_cpus
+from lpmsim.machine import usable_cpus, usable_memory
 from lpmsim.version import fingerprint
 
 ALWAYS = {
@@ -27,19 +32,51 @@ ALWAYS = {
 }
 LOOPBACK = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"  # "0" gives the node, and each listener, 127.0.0.1
 
+# KubeRay gives Ray a pod's whole limit as its `memory`, though Ray itself must live in it too.
+RESOURCE_SHARE = 0.9  # of a node's `memory` resource, for cells
+LIMIT_SHARE = 0.8  # of its machine's, container's or Slurm job's memory, for cells that run together
+_OBJECT_STORE_BYTES = 200 * 2**20  # rows are small; Ray's default would take a third of the memory
+
+
+def ray_address(ray: str | None) -> str | None:
+    """None for laptop mode; or "local" for a private Ray, "auto", or a cluster's HOST:PORT."""
+    variable = os.environ.get("RAY_ADDRESS", "")
+    if ray in (None, "auto") and variable and not variable.startswith(("http://", "https://")):
+        ray = variable  # with http, it is for `ray job`, and says nothing of where to run this
+    if ray is None or str(ray).lower() == "off":
+        return None
+    if "ray" not in sys.modules and not find_spec("ray"):
+        raise InputError("Ray is not installed, and may not be built for this system: use --ray off")
+    return ray
+
+
+def check_lasting(folder: Path) -> None:
+    if {"runtime_resources", "working_dir_files"} <= set(folder.resolve().parts):
+        raise InputError(
+            f"{folder} is in a Ray job's working directory, which Ray deletes: "
+            "give --out an absolute path on a lasting disk"
+        )
+
 
 @contextmanager
-def environment_set(variables: Mapping[str, str]) -> Iterator[None]:
-    before = {name: os.environ.get(name) for name in variables}
-    os.environ.update(variables)
-    try:
-        yield
-    finally:
-        for name, value in before.items():
-            if value is None:
-                os.environ.pop(name, None)
-            else:
-                os.environ[name] = value
+def ray_pool(plan: Plan, address: str, workers: int | None) -> Iterator["RayPool"]:
+    private = address == "local"
+    homes = {name: os.environ[name] for name in ("HOME", "USERPROFILE") if private and name in os.environ}
+    hint = " (from RAY_ADDRESS; --ray off runs here)" if address == os.environ.get("RAY_ADDRESS") else ""
+    with ExitStack() as stack:
+        settings = stack.enter_context(private_home()) if private else ALWAYS
+        with _environment({**settings, "RAY_ADDRESS": None}):
+            import ray
+
+            if not ray.is_initialized():
+                _apply_after_import()
+                stack.callback(ray.shutdown)
+                _connect(ray, address, workers, hint)
+            elif private:
+                raise InputError('this process is connected to Ray already: use ray="auto"')
+        pool = RayPool(ray, plan, workers, private, homes)
+        stack.callback(pool.close)
+        yield pool
 
 
 @contextmanager
@@ -51,43 +88,39 @@ def private_home() -> Iterator[dict[str, str]]:
     """
     with tempfile.TemporaryDirectory(prefix="lpmsim-ray-") as home:
         Path(home, "ray_bootstrap_config.yaml").write_text("{}\n")
-        yield {**ALWAYS, LOOPBACK: "0", "HOME": home}
-
-
-def apply_after_import() -> None:
-    """Ray reads two of the variables once, and the user or an earlier sweep may have imported it."""
-    if constants := sys.modules.get("ray._private.ray_constants"):
-        vars(constants).update(
-            RAY_ENABLE_UV_RUN_RUNTIME_ENV=False, ENABLE_RAY_CLUSTER=os.environ.get(LOOPBACK) != "0"
-        )
-
-
-_OBJECT_STORE_BYTES = 200 * 2**20  # rows are small; Ray's default would take a third of the memory
+        yield {**ALWAYS, LOOPBACK: "0", "HOME": home, "USERPROFILE": home}
 
 
 @contextmanager
-def ray_pool(plan: Plan, address: str, workers: int | None) -> Iterator["RayPool"]:
-    """`address` is "local" for a private Ray, "auto", or a cluster's HOST:PORT."""
-    private, home = address == "local", str(Path.home())
-    with ExitStack() as stack:
-        settings = stack.enter_context(private_home()) if private else ALWAYS
-        with environment_set(settings):
-            import ray
+def _environment(variables: Mapping[str, str | None]) -> Iterator[None]:
+    def put(values: Mapping[str, str | None]) -> None:
+        for name, value in values.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
 
-            if not ray.is_initialized():
-                apply_after_import()
-                stack.callback(ray.shutdown)
-                _connect(ray, address, workers)
-            elif private:
-                raise InputError('this process is connected to Ray already: use ray="auto"')
-        yield RayPool(ray, plan, workers, {"HOME": home} if private else {})
+    before = {name: os.environ.get(name) for name in variables}
+    put(variables)
+    try:
+        yield
+    finally:
+        put(before)
 
 
-def _connect(ray: Any, address: str, workers: int | None) -> None:
+def _apply_after_import() -> None:
+    """Ray reads two of the variables once, and the user or an earlier sweep may have imported it."""
+    if constants := sys.modules.get("ray._private.ray_constants"):
+        cluster = constants.env_bool(LOOPBACK, not constants.IS_WINDOWS_OR_OSX)
+        vars(constants).update(RAY_ENABLE_UV_RUN_RUNTIME_ENV=False, ENABLE_RAY_CLUSTER=cluster)
+
+
+def _connect(ray: Any, address: str, workers: int | None, hint: str) -> None:
     options: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.ERROR}
     if address == "local":
         options |= {"include_dashboard": False, "object_store_memory": _OBJECT_STORE_BYTES}
         options |= {"num_cpus": workers or usable_cpus()}
+        options |= {"_system_config": {"health_check_failure_threshold": 10**9}}  # a laptop may sleep
     try:
         if address == "auto":  # what it finds may be left over from a cluster that has ended
             address = ray._private.services.canonicalize_bootstrap_address(address)
@@ -95,24 +128,31 @@ def _connect(ray: Any, address: str, workers: int | None) -> None:
             _check_listening(address)
         ray.init(address=address, **options)
     except (ConnectionError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
-        raise InputError(f"cannot use Ray at {address}: {' '.join(str(error).split())}") from None
+        raise InputError(f"cannot use Ray at {address}{hint}: {' '.join(str(error).split())}") from None
 
 
 def _check_listening(address: str) -> None:
     """Ray itself would retry a wrong address for many minutes."""
     host, _, port = address.rpartition(":")
     if not host or "/" in host or not port.isdigit() or int(port) > 65535:
-        raise ValueError("expected local, auto or HOST:PORT")
+        raise ValueError("expected off, local, auto or HOST:PORT")
     try:
         socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
     except OSError as error:
         raise ConnectionError(f"no cluster answers there ({error.strerror or error})") from None
 
 
-def _actor_class() -> type:
-    # Defined here so that it travels by value, and can speak from a node with any lpmsim, or none.
+def _remote_code() -> tuple[type, Callable[[list[int]], list[int]]]:
+    # Defined here so that they travel by value, and can speak from a node with any lpmsim, or none.
     class LpmsimWorker:
-        def prepare(self, pickled_plan: bytes, expected: str, variables: dict[str, str]) -> Any:
+        def locate(self) -> tuple[str, int]:
+            import ray
+
+            return ray.get_runtime_context().get_node_id(), os.getpid()
+
+        def prepare(
+            self, pickled_plan: bytes, time_limit: float | None, expected: str, variables: dict[str, str]
+        ) -> Any:
             import ray
 
             os.environ.update(variables)
@@ -127,79 +167,182 @@ def _actor_class() -> type:
                 return (
                     f"{refused}: lpmsim is {found} there and {expected} here. Install one release everywhere"
                 )
-            from lpmsim.engine.worker import Worker
+            from lpmsim.engine.local import WatchedWorker
+            from lpmsim.engine.worker import Worker, die_on_signals
+            from lpmsim.machine import usable_memory
 
-            self.worker = Worker()
+            die_on_signals()
+            self.watched = WatchedWorker(pickled_plan, time_limit)
+            self.own = None if time_limit else Worker()
             try:
-                environment = self.worker.prepare(pickled_plan)
+                environment = self.own.prepare(pickled_plan) if self.own else self.watched.prepare()
             except ValueError as error:
                 return f"{refused}: {error}"
             node = ray.get_runtime_context().get_node_id()
             resources = next(each["Resources"] for each in ray.nodes() if each["NodeID"] == node)
-            return node, resources.get("memory", math.inf), environment
+            return node, resources.get("memory", 0), usable_memory()[0], environment
 
         def run(self, batch: Any) -> Any:
-            return self.worker.run(batch)
+            """Ray cannot say why an actor died, so what may crash or overrun goes to a child process."""
+            from lpmsim.engine.supervisor import WorkerLost
+            from lpmsim.engine.worker import Doubtful
 
-    return LpmsimWorker
+            try:
+                return (self.own if self.own and not batch.watched else self.watched).run(batch)
+            except Doubtful as error:
+                return WorkerLost(str(error))
+            except WorkerLost as loss:
+                return loss
+
+    def stopped_among(pids: list[int]) -> list[int]:
+        from lpmsim.engine.local import is_stopped
+
+        return list(filter(is_stopped, pids))
+
+    return LpmsimWorker, stopped_among
 
 
 class RayPool:
-    def __init__(self, ray: Any, plan: Plan, workers: int | None, variables: dict[str, str]) -> None:
-        self._ray = ray
-        self._workers = workers
-        self._arguments = ray.put(pickle.dumps(plan)), fingerprint(), variables
+    def __init__(
+        self, ray: Any, plan: Plan, workers: int | None, private: bool, variables: dict[str, str]
+    ) -> None:
+        self.ray, self._workers = ray, workers
+        self._own_memory = usable_memory() if private else None
+        self.arguments = ray.put(pickle.dumps(plan)), plan.study.time_limit, fingerprint(), variables
+        actor, probe = _remote_code()
         # The supervisor decides what runs again: Ray's retries would repeat a crashing cell for ever.
-        self._actor_class = ray.remote(num_cpus=1, max_restarts=0, max_task_retries=0)(_actor_class())
+        self._actor_class = ray.remote(num_cpus=1, max_restarts=0, max_task_retries=0)(actor)
+        self._probe = ray.remote(num_cpus=0, max_retries=0)(probe)
+        self.handles: set[RayHandle] = set()
+        self._largest = math.inf
+        self._scout: Any = None
+        self._probed = self._scouted = time.monotonic()
 
-    def capacity(self) -> int:
-        """With no CPU yet, one waiting actor tells an autoscaler that there is work."""
-        return self._workers or max(1, sum(int(node["CPU"]) for node in self._nodes()))
+    def offer(self, memory: float) -> Offer:
+        self._look_for_stopped()
+        if self._own_memory:
+            most = max(1, int(self._own_memory[1] // WORKER_BYTES))
+            return Offer(min(self._workers or usable_cpus(), most), self._own_memory[0])
+        draining = frozenset(self.ray._private.state.state.get_draining_nodes())
+        staying = [
+            (node["Resources"]["CPU"], RESOURCE_SHARE * node["Resources"].get("memory", 0))
+            for node in self.ray.nodes()
+            if node["Alive"] and node["NodeID"] not in draining and node["Resources"].get("CPU", 0) >= 1
+        ]
+        places = sum(int(min(cpus, budget // memory)) for cpus, budget in staying)
+        self._largest = max((budget for _, budget in staying), default=self._largest)
+        self._send_scout()
+        return Offer(self._workers or places, self._largest, True, not self._workers, draining)
 
-    def largest_cell(self) -> float:
-        return max((node.get("memory", math.inf) for node in self._nodes()), default=math.inf)
+    def is_growing(self) -> bool:
+        """As `ray status` has it, which reads either version of the autoscaler."""
+        from ray.autoscaler._private.commands import debug_status
 
-    def start(self) -> "RayHandle":
-        return RayHandle(self._ray, self._actor_class.remote(), self._arguments)
+        status = self.ray.experimental.internal_kv._internal_kv_get(b"__autoscaling_status")
+        text = debug_status(status, b"", address=self.ray.get_runtime_context().gcs_address)
+        return "Pending:" in text and "(no pending nodes)" not in text
 
-    def _nodes(self) -> list[dict[str, float]]:
-        alive = [node["Resources"] for node in self._ray.nodes() if node["Alive"]]
-        return [resources for resources in alive if resources.get("CPU", 0) >= 1]
+    def start(self, memory: float) -> "RayHandle":
+        """A waiting actor is a request to the autoscaler, and one that cannot outlive the driver."""
+        asked = {} if self._own_memory else {"memory": int(memory / RESOURCE_SHARE)}
+        return RayHandle(self, self._actor_class.options(**asked).remote())
+
+    def close(self) -> None:
+        if self._scout:
+            self.ray.kill(self._scout)
+            self._scout = None
+
+    def host(self, node: str, resource: float, limit: float, environment: dict[str, str]) -> Host:
+        budget = RESOURCE_SHARE * resource
+        return Host(node, *self._own_memory or (budget, min(budget, LIMIT_SHARE * limit)), environment)
+
+    def _send_scout(self) -> None:
+        """If no type of node holds the cells, none comes. Ask for any, so as to learn that and say so."""
+        if self._largest < math.inf:
+            self.close()
+        elif not self._scout and time.monotonic() - self._scouted > NODE_SECONDS / 2:
+            self._scouted = time.monotonic()
+            self._scout = None if self.is_growing() else self._actor_class.remote()
+
+    def _look_for_stopped(self) -> None:
+        """Ray takes a stopped actor for a busy one, so ask its node about any that has been silent."""
+        if (now := time.monotonic()) - self._probed < STOPPED_SECONDS:
+            return
+        self._probed = now
+        silent: dict[str, list[RayHandle]] = {}
+        for handle in self.handles:
+            if handle.placed and not handle.call.done() and now - handle.called > STOPPED_SECONDS:
+                silent.setdefault(handle.node, []).append(handle)
+        on_node = import_module("ray.util.scheduling_strategies").NodeAffinitySchedulingStrategy
+        for node, handles in silent.items():
+            probe = self._probe.options(scheduling_strategy=on_node(node, soft=False))
+            answer = probe.remote([handle.pid for handle in handles]).future()
+            answer.add_done_callback(lambda done, asked=handles: _give_up_on(asked, done))
+
+
+def _give_up_on(handles: list["RayHandle"], stopped: Future[list[int]]) -> None:
+    for handle in [] if stopped.exception() else handles:
+        if handle.pid in stopped.result():
+            with suppress(InvalidStateError):
+                handle.call.set_exception(WorkerLost("it was stopped"))
 
 
 class RayHandle:
-    def __init__(self, ray: Any, actor: Any, arguments: tuple[Any, ...]) -> None:
-        self._ray = ray
-        self._actor = actor
-        self.ready: Future[Host] = self._future(actor.prepare.remote(*arguments), _host)
+    def __init__(self, pool: RayPool, actor: Any) -> None:
+        self._pool, self._actor = pool, actor
+        self.node, self.pid = "", 0
+        self._future(actor.locate.remote(), self._locate)
+        self.ready: Future[Host] = self._future(actor.prepare.remote(*pool.arguments), self._host)
+        pool.handles.add(self)
+
+    @property
+    def placed(self) -> bool:
+        return bool(self.node)
 
     def submit(self, batch: Batch) -> Future[Report]:
-        return self._future(self._actor.run.remote(batch), lambda report: report)
+        return self._future(self._actor.run.remote(batch), _report)
 
     def kill(self) -> None:
-        self._ray.kill(self._actor)
+        self._pool.handles.discard(self)
+        self._pool.ray.kill(self._actor)
+
+    def _locate(self, answer: tuple[str, int]) -> None:
+        self.called = time.monotonic()
+        self.node, self.pid = answer
+
+    def _host(self, answer: Any) -> Host:
+        if isinstance(answer, str):
+            raise InputError(answer)
+        return self._pool.host(*answer)
 
     def _future(self, reference: Any, convert: Callable[[Any], Any]) -> Future[Any]:
         """The call's result, with each of Ray's ways to lose a worker as WorkerLost."""
-        errors = self._ray.exceptions
+        errors = self._pool.ray.exceptions
         outer: Future[Any] = Future()
+        self.call, self.called = outer, time.monotonic()
 
         def finish(inner: Future[Any]) -> None:
-            try:
-                outer.set_result(convert(inner.result()))
-            except errors.RayError as error:
-                outer.set_exception(
-                    WorkerLost(type(error).__name__, isinstance(error, errors.OutOfMemoryError))
-                )
-            except BaseException as error:
-                outer.set_exception(error)
+            with suppress(InvalidStateError):  # it has been given up
+                try:
+                    outer.set_result(convert(inner.result()))
+                except errors.RayError as error:
+                    outer.set_exception(_loss(error, errors))
+                except BaseException as error:
+                    outer.set_exception(error)
 
         reference.future().add_done_callback(finish)
         return outer
 
 
-def _host(answer: Any) -> Host:
-    if isinstance(answer, str):
-        raise InputError(answer)
-    node, memory, environment = answer
-    return Host(node, memory, memory, environment)
+def _report(answer: Report | WorkerLost) -> Report:
+    if isinstance(answer, WorkerLost):
+        raise answer
+    return answer
+
+
+def _loss(error: Exception, errors: Any) -> WorkerLost:
+    if isinstance(error, errors.OutOfMemoryError):
+        return WorkerLost("its node ran out of memory", out_of_memory=True)
+    if getattr(error, "preempted", False) or re.search("node (has died|was terminated)", str(error)):
+        return NodeLost("its node was lost")
+    return WorkerLost(type(error).__name__)

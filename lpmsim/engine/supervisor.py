@@ -1,21 +1,38 @@
-"""Keeps workers fed and alive. It is the same for local processes and Ray actors."""
+"""Hires, feeds and releases workers. It is the same for local processes and Ray actors.
+
+It never fails a row. What a lost worker was doing goes back to the queue, and in the end stays pending.
+"""
 
 import math
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import FIRST_COMPLETED, Future, wait
-from dataclasses import dataclass, replace
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from queue import Empty, SimpleQueue
 from typing import Any, Protocol
 
 import numpy as np
 
-from lpmsim.core.errors import InputError
-from lpmsim.engine.manifest import FAILED
+from lpmsim.core.errors import InputError, counted
+from lpmsim.engine.backlog import WORKER_BYTES, Backlog, Job, cell_memory, too_large
 from lpmsim.engine.plan import Plan
-from lpmsim.engine.worker import Batch, Report, Rows, row_without_result
+from lpmsim.engine.worker import BATCH_SECONDS, Batch, Report, Rows
 
-WORKER_BYTES = 300 * 2**20  # an idle worker: Python, NumPy, Numba and the kernels
+LEAK_BYTES = 2**30  # a worker that keeps this much beyond any cell's needs is replaced
+
+TICK_SECONDS = 0.2
+REVIEW_SECONDS = 1.0  # between looks at the nodes, and at idle and overdue workers
+IDLE_SECONDS = 5.0  # after which a cluster gets an idle worker back
+STOPPED_SECONDS = 10.0  # after which a stopped process counts as lost
+PATIENCE_SECONDS = 20.0  # before the user is told of a wait
+NODE_SECONDS = 60.0  # to wait for a larger node when none is starting
+WORTH_SECONDS = 10.0  # of work, for each worker that is asked of an autoscaler
+
+CALLS_PER_SECOND = 200  # batches lengthen so that the driver gets no more reports than this
+MAX_BATCH_ROWS = 20_000
+MIN_GROWTH = 64  # workers that an autoscaler may be asked for at once; a larger cluster may double
+MAX_FAILED_STARTS = 5  # in a row, for each worker
 
 
 @dataclass(frozen=True)
@@ -28,13 +45,28 @@ class Host:
     environment: dict[str, str]
 
 
+@dataclass(frozen=True)
+class Offer:
+    """What a pool has now."""
+
+    workers: int
+    largest_cell: float  # bytes, on the largest node; infinite while there is no node
+    shared: bool = False  # others could use an idle worker's place
+    elastic: bool = False  # workers that wait for a place may bring new nodes
+    draining: frozenset[str] = frozenset()  # nodes that are about to go
+
+
 class WorkerLost(Exception):
     """The worker is gone, and whatever it was doing with it."""
 
-    def __init__(self, cause: str, out_of_memory: bool, by_signal: bool = False) -> None:
+    def __init__(self, cause: str, place: tuple[int, int] | None = None, out_of_memory: bool = False) -> None:
         super().__init__(cause)
-        self.out_of_memory = out_of_memory
-        self.by_signal = by_signal  # known to be, so it did not end itself at the time limit
+        self.place = place  # the cell and variant that it was at, if known
+        self.out_of_memory = out_of_memory  # or may have been
+
+
+class NodeLost(WorkerLost):
+    """Its whole node went, which no cell can have caused."""
 
 
 class Handle(Protocol):
@@ -42,214 +74,286 @@ class Handle(Protocol):
 
     ready: Future[Host]
 
+    @property
+    def placed(self) -> bool:
+        """Whether it has a CPU yet."""
+
     def submit(self, batch: Batch) -> Future[Report]: ...
 
     def kill(self) -> None: ...
 
 
 class Pool(Protocol):
-    def capacity(self) -> int:
-        """How many workers to have now."""
+    def offer(self, memory: float) -> Offer:
+        """For workers whose cells need at least `memory` bytes."""
 
-    def largest_cell(self) -> float:
-        """The bytes that the largest node offers one cell; infinite while there is no node."""
+    def is_growing(self) -> bool:
+        """Whether a new node is on its way."""
 
-    def start(self) -> Handle: ...
-
-
-def cell_memory(plan: Plan) -> np.ndarray:
-    return WORKER_BYTES + plan.memory
+    def start(self, memory: float) -> Handle: ...
 
 
-def check_fit(plan: Plan, available: float) -> None:
-    needs = cell_memory(plan)
-    if needs.max() > available:
-        raise InputError(
-            f"a cell at {plan.describe(int(needs.argmax()))} needs about {needs.max() / 2**30:.1f} GB, "
-            f"but the largest machine has {available / 2**30:.1f} GB. "
-            "Lower n, the density or an estimator's options"
-        )
-
-
-class Backlog:
-    def __init__(self, work: Batch, memory: np.ndarray) -> None:
-        self._queue = deque([work] if len(work.cells) else [])
-        self._suspects: deque[Batch] = deque()  # single rows from batches that were lost
-        self.memory = memory  # bytes for a cell, by grid point
-        self.cells = len(work.cells)
-
-    def take(self, count: int, room: float) -> Batch | None:
-        """Up to `count` cells from the front, stopping at the first that needs over `room` bytes."""
-        queue = self._suspects or self._queue
-        if not queue:
-            return None
-        front = queue[0]
-        fits = self.memory[front.cells[:count] % len(self.memory)] <= room
-        count = len(fits) if fits.all() else int(fits.argmin())
-        if count == 0:
-            return None
-        queue.popleft()
-        self.cells -= len(front.cells)
-        self.put_back(front, count)
-        return Batch(front.cells[:count], front.wanted[:count], front.deaths)
-
-    def put_back(self, batch: Batch, start: int) -> None:
-        """Return a batch's cells from `start` on."""
-        if start < len(batch.cells):
-            self._queue.appendleft(Batch(batch.cells[start:], batch.wanted[start:]))
-            self.cells += len(batch.cells) - start
-
-    def put_back_singly(self, batch: Batch) -> None:
-        """Return a lost batch row by row, so that the next death points to its cause."""
-        one_variant = np.eye(batch.wanted.shape[1], dtype=bool)
-        for index, variant in np.argwhere(batch.wanted):
-            self._suspects.append(Batch(batch.cells[index, None], one_variant[variant, None], batch.deaths))
-            self.cells += 1
-
-    def peak(self, batch: Batch) -> float:
-        return float(self.memory[batch.cells % len(self.memory)].max())
-
-
-TICK_SECONDS = 0.2
-POLL_SECONDS = 1.0  # how often to look for new nodes
-PATIENCE_SECONDS = 15.0
-MAX_BATCH_ROWS = 20_000
-MAX_SOLO_DEATHS = 2
-MAX_FAILED_STARTS = 3
-
-
-@dataclass
+@dataclass(eq=False)
 class _Slot:
     handle: Handle
-    call: Future[Any] | None  # what it is doing: starting, or running `batch`
-    since: float
-    host: Host | None = None
-    batch: Batch | None = None
-    memory: float = 0.0
-    appetite: int = 1  # cells for its next batch
+    since: float  # when it was hired, given its job, or left idle
+    extra: bool  # it was hired for a node that did not exist yet
+    host: Host = field(init=False)  # once it is ready
+    heard: float = 0.0  # when it last answered
+    job: Job | None = None
+    memory: int = 0  # bytes set aside for the job
+    rival: "_Slot | None" = None  # a worker that runs the same job
+    named: bool = False  # the user has been told that the job is overdue
+    raced: bool = False
+    resident: float = math.inf  # the least bytes that it has held after a batch
+    batch_size: int = 1
 
 
 class Supervisor:
     def __init__(
         self, plan: Plan, pool: Pool, note: Callable[[str], None], on_worker: Callable[[dict[str, str]], None]
     ) -> None:
-        self._plan = plan
-        self._pool = pool
-        self._note = note
-        self._on_worker = on_worker
+        self._plan, self._pool, self._note, self._on_worker = plan, pool, note, on_worker
         self._memory = cell_memory(plan)
-        self._slots: list[_Slot] = []
-        self._capacity, self._polled = 0, -math.inf
+        self._leak = self._memory.max() + LEAK_BYTES
+        # Dicts as ordered sets. Each slot is in one, and only a review goes through them all.
+        self._starting: dict[_Slot, None] = {}
+        self._idle: dict[_Slot, None] = {}
+        self._busy: dict[_Slot, None] = {}
+        self._in_use: Counter[str] = Counter()  # bytes, by node
+        self._answers: SimpleQueue[tuple[_Slot, Future[Any]]] = SimpleQueue()
+        self._offer = Offer(0, math.inf)
         self._failed_starts = 0
-        self._last_complaint = time.monotonic()
+        self._cells_timed, self._seconds_timed, self._longest_cell = 0, 0.0, 0.0
+        self._has_crashed = False
+        self._quiet_until: dict[str, float] = {}
+        self.given_up: list[tuple[Batch, str]] = []  # rows left pending, each with its last loss
 
     @property
     def workers(self) -> int:
-        return sum(slot.host is not None for slot in self._slots)
+        return len(self._idle) + len(self._busy)
 
     def run(self, work: Batch) -> Iterator[list[Rows]]:
-        """Yield new rows, or none, several times a second, until each wanted row has come once."""
+        """Yield new rows, or none, several times a second. Each wanted row comes once, or is given up."""
         self._backlog = Backlog(work, self._memory)
-        rows: list[Rows] = []
-        while self._backlog.cells or any(slot.batch for slot in self._slots):
-            self._hire()
+        self._next_review = self._waiting_since = self._unfit_since = time.monotonic()
+        arrived: deque[Rows] = deque()
+        while self._backlog or self._busy or arrived:
+            if time.monotonic() >= self._next_review:
+                self._review()
             self._feed()
-            yield rows  # after feeding, so that no worker waits while rows are stored
-            self._say_if_waiting()
-            if calls := [slot.call for slot in self._slots if slot.call]:
-                wait(calls, TICK_SECONDS, FIRST_COMPLETED)
-            else:
-                time.sleep(TICK_SECONDS)
-            done = [slot for slot in self._slots if slot.call and slot.call.done()]
-            rows = [new for slot in done if (new := self._collect(slot))]
-        yield rows
+            # After feeding, and a little at a time, so that no worker waits long while rows are stored.
+            yield list(_first_rows(arrived, MAX_BATCH_ROWS))
+            if len(arrived) <= self.workers:  # or else the store is behind, and workers must wait for it
+                arrived += self._receive(TICK_SECONDS if not arrived and (self._backlog or self._busy) else 0)
+        self.given_up += self._backlog.given_up
 
     def close(self) -> None:
-        while self._slots:
-            self._slots.pop().handle.kill()
+        for slot in [*self._starting, *self._idle, *self._busy]:
+            slot.handle.kill()
 
-    def _hire(self) -> None:
-        now = time.monotonic()
-        if now - self._polled > POLL_SECONDS:
-            self._capacity, self._polled = self._pool.capacity(), now
-        busy = sum(slot.batch is not None for slot in self._slots)
-        while len(self._slots) < min(self._capacity, busy + self._backlog.cells):
-            handle = self._pool.start()
-            self._slots.append(_Slot(handle, handle.ready, now))
+    # Handing out batches
 
     def _feed(self) -> None:
-        for slot in self._slots:
-            if slot.call or not slot.host:
+        full: set[str] = set()
+        for slot in list(self._idle) if self._backlog else ():
+            node = slot.host.node
+            if node in full or node in self._offer.draining:
                 continue
-            in_use = sum(
-                other.memory for other in self._slots if other.host and other.host.node == slot.host.node
-            )
-            room = slot.host.free_memory - in_use if in_use else slot.host.largest_cell
-            fair_share = math.ceil(self._backlog.cells / len(self._slots))
-            if batch := self._backlog.take(min(slot.appetite, fair_share), min(room, slot.host.largest_cell)):
-                slot.batch, slot.memory, slot.since = batch, self._backlog.peak(batch), time.monotonic()
-                slot.call = slot.handle.submit(batch)
+            # Shares shrink towards the end, so that all finish together, but not to a flood of tiny batches.
+            share = math.ceil(len(self._backlog) / (self.workers + len(self._starting)))
+            count = min(slot.batch_size, max(share, slot.batch_size // 8))
+            if job := self._backlog.take(slot, count, share, self._room(slot.host), not self._in_use[node]):
+                self._submit(slot, job)
+            else:
+                full.add(node)
 
-    def _collect(self, slot: _Slot) -> Rows | None:
-        call, batch = slot.call, slot.batch
-        assert call
-        slot.call, slot.batch, slot.memory = None, None, 0.0
+    def _room(self, host: Host) -> float:
+        in_use = self._in_use[host.node]
+        return min(host.free_memory - in_use, host.largest_cell) if in_use else host.largest_cell
+
+    def _batch_seconds(self) -> float:
+        return max(BATCH_SECONDS, self.workers / CALLS_PER_SECOND)
+
+    def _submit(self, slot: _Slot, job: Job) -> None:
+        self._busy[slot] = self._idle.pop(slot)
+        slot.job, slot.since, slot.named, slot.raced = job, time.monotonic(), False, False
+        slot.memory = math.ceil(slot.host.largest_cell if job.alone else self._backlog.peak(job.batch))
+        self._in_use[slot.host.node] += slot.memory
+        watched = self._has_crashed or job.losses > 0
+        batch = Batch(job.batch.cells, job.batch.wanted, 2 * self._batch_seconds(), watched)
+        self._listen(slot, slot.handle.submit(batch))
+
+    def _listen(self, slot: _Slot, call: Future[Any]) -> None:
+        call.add_done_callback(lambda done: self._answers.put((slot, done)))
+
+    # Answers and losses
+
+    def _receive(self, seconds: float) -> Iterator[Rows]:
         try:
-            answer = call.result()
-        except WorkerLost as loss:
-            self._slots.remove(slot)
-            slot.handle.kill()
-            return self._after_loss(slot, batch, loss)
-        if batch:
-            return self._after_report(slot, batch, answer)
-        slot.host, self._failed_starts = answer, 0
-        self._on_worker(answer.environment)
-        return None
-
-    def _after_report(self, slot: _Slot, batch: Batch, report: Report) -> Rows:
-        finished = len(report.cell_seconds)
-        self._backlog.put_back(batch, finished)
-        slot.appetite = min(2 * finished, max(1, MAX_BATCH_ROWS // len(self._plan.variants)))
-        for point, peak in report.peaks.items():  # plug-ins declare no needs, so learn them
-            self._raise_estimate(slot, point, peak)
-        return report.rows
-
-    def _after_loss(self, slot: _Slot, batch: Batch | None, loss: WorkerLost) -> Rows | None:
-        if batch is None:
-            self._failed_starts += 1
-            if self._failed_starts > MAX_FAILED_STARTS * self._capacity:
-                raise InputError(f"workers keep dying as they start ({loss})")
-            return None
-        if batch.wanted.sum() > 1:
-            self._note(f"lost a worker ({loss}); its rows will be run again, one at a time")
-            self._backlog.put_back_singly(batch)
-            return None
-        cell, variant = int(batch.cells[0]), int(batch.wanted.argmax())
-        limit = self._plan.study.time_limit
-        timed_out = limit is not None and time.monotonic() - slot.since > limit and not loss.by_signal
-        if timed_out or batch.deaths + 1 >= MAX_SOLO_DEATHS:
-            reason = (
-                f"passed the time limit of {limit:g} s" if timed_out else f"crashed its worker twice ({loss})"
-            )
-            return Rows.of([row_without_result(self._plan, cell, variant, FAILED, reason)])
-        if loss.out_of_memory:  # the victim may be innocent, so its second try has the node to itself
-            self._raise_estimate(slot, cell % len(self._memory), math.inf)
-        self._backlog.put_back_singly(replace(batch, deaths=batch.deaths + 1))
-        return None
-
-    def _raise_estimate(self, slot: _Slot, point: int, needed: float) -> None:
-        assert slot.host
-        self._memory[point] = max(self._memory[point], min(needed, slot.host.largest_cell))
-
-    def _say_if_waiting(self) -> None:
-        now = time.monotonic()
-        if now - self._last_complaint < PATIENCE_SECONDS:
+            answers = [self._answers.get(timeout=seconds)]
+        except Empty:
             return
-        late = sum(not slot.host and now - slot.since > PATIENCE_SECONDS for slot in self._slots)
-        stuck = self.workers and not any(slot.call for slot in self._slots)
-        if late or stuck:
-            wanted = (
-                f"{late} of {len(self._slots)} workers have no CPU yet" if late else "no node has the memory"
+        for slot, call in answers + [self._answers.get() for _ in range(self._answers.qsize())]:
+            if slot not in self._busy and slot not in self._starting:
+                continue  # dismissed
+            try:
+                answer = call.result()
+            except WorkerLost as loss:
+                self._after_loss(slot, loss)
+                continue
+            job, slot.heard = slot.job, time.monotonic()
+            self._make_idle(slot)
+            if job:
+                self._after_report(slot, job.batch, answer)
+                yield answer.rows
+            else:
+                slot.host, self._failed_starts = answer, 0
+                self._on_worker(answer.environment)
+
+    def _after_report(self, slot: _Slot, batch: Batch, report: Report) -> None:
+        finished, seconds = len(report.cell_seconds), float(report.cell_seconds.sum())
+        if finished < len(batch.cells):
+            self._backlog.release(slot)
+            self._backlog.put_back(batch.part(report.first + finished))
+            self._backlog.put_back(batch.part(0, report.first))
+        self._cells_timed += finished
+        self._seconds_timed += seconds
+        self._longest_cell = max(self._longest_cell, report.cell_seconds.max())
+        self._has_crashed |= report.crashed
+        in_time = self._batch_seconds() * finished / max(seconds, 1e-9)
+        most = min(max(4 * finished, slot.batch_size), MAX_BATCH_ROWS / len(self._plan.variants))
+        slot.batch_size = 1 if report.crashed else max(1, int(min(in_time, most)))
+        for point, peak in report.peaks.items():  # plug-ins declare no needs, so learn them
+            self._memory[point] = max(self._memory[point], min(peak, slot.host.largest_cell))
+        if slot.rival:
+            self._dismiss(slot.rival)
+        slot.resident = min(slot.resident, report.resident or math.inf)
+        if report.resident > slot.resident + self._leak:
+            self._dismiss(slot)
+
+    def _after_loss(self, slot: _Slot, loss: WorkerLost) -> None:
+        job, rival = slot.job, slot.rival
+        self._dismiss(slot)
+        self._next_review = min(self._next_review, time.monotonic() + TICK_SECONDS)
+        if job is None:
+            self._failed_starts += not isinstance(loss, NodeLost)
+            if self._failed_starts > MAX_FAILED_STARTS * max(self._offer.workers, 1):
+                raise InputError(f"workers keep dying as they start ({loss})")
+        elif not rival:
+            what = describe(self._plan, job.batch.only(*loss.place) if loss.place else job.batch)
+            self._say(
+                f"loss {loss}", f"lost a worker ({loss}) in {what}; it will run again", PATIENCE_SECONDS
             )
-            self._note(f"waiting for resources: {wanted}")
-            self._last_complaint = now + 20 * PATIENCE_SECONDS
+            # A worker that was last heard before the job's last loss may have been dead since then.
+            if isinstance(loss, NodeLost) or slot.heard < job.last_loss:
+                self._backlog.put_back_job(job)
+            else:
+                self._backlog.put_back_lost(job, str(loss), loss.place, loss.out_of_memory)
+
+    def _make_idle(self, slot: _Slot) -> None:
+        if slot.job:
+            self._in_use[slot.host.node] -= slot.memory
+        self._starting.pop(slot, None)
+        self._busy.pop(slot, None)
+        self._idle[slot] = None
+        slot.job, slot.since = None, time.monotonic()
+
+    def _dismiss(self, slot: _Slot) -> None:
+        self._make_idle(slot)
+        del self._idle[slot]
+        self._backlog.release(slot)
+        if slot.rival:
+            slot.rival.rival = slot.rival = None
+        slot.handle.kill()
+
+    # The review, about once a second
+
+    def _review(self) -> None:
+        points = self._backlog.next_points()
+        needs = self._memory[points].tolist() or [WORKER_BYTES]
+        self._offer = self._pool.offer(needs[-1])
+        now = time.monotonic()
+        self._next_review = now + REVIEW_SECONDS * max(1, self.workers / 500)
+        for slot in list(self._idle) if self._offer.shared else ():
+            useless = not points or slot.host.largest_cell < needs[-1]
+            if slot.host.node in self._offer.draining or (useless and now - slot.since > IDLE_SECONDS):
+                self._dismiss(slot)
+        self._hire(needs, now)
+        self._attend_to_overdue(now)
+        self._refuse_what_fits_nowhere(points, now)
+        self._say_if_waiting(needs[0], now)
+
+    def _hire(self, needs: list[float], now: float) -> None:
+        """A worker for each place that there is, and on an elastic pool as many more as the work is worth."""
+        places, useful = self._offer.workers, len(self._busy) + len(self._backlog)
+        seconds = len(self._backlog) * self._seconds_timed / max(self._cells_timed, 1)
+        seconds += sum(now - slot.since for slot in self._busy)
+        worth = min(useful, 1 + int(seconds / WORTH_SECONDS), places + max(places, MIN_GROWTH))
+        placed = self.workers + sum(slot.handle.placed for slot in self._starting)
+        self._keep_waiting(min(places, useful) - placed, needs[-1:], extra=False)
+        self._keep_waiting(worth - max(places, placed) if self._offer.elastic else 0, needs, extra=True)
+
+    def _keep_waiting(self, count: int, needs: list[float], extra: bool) -> None:
+        """Have `count` workers wait for a place, asking for each of `needs` in turn."""
+        waiting = [slot for slot in self._starting if slot.extra == extra and not slot.handle.placed]
+        for slot in waiting[max(count, 0) :]:
+            self._dismiss(slot)
+        for index in range(len(waiting), count):
+            slot = _Slot(self._pool.start(needs[index % len(needs)]), time.monotonic(), extra)
+            self._starting[slot] = None
+            self._listen(slot, slot.handle.ready)
+
+    def _attend_to_overdue(self, now: float) -> None:
+        """At the end, name a job that takes far longer than any before it, and let an idle worker race it."""
+        allowed = PATIENCE_SECONDS + 2 * self._batch_seconds() + 5 * self._longest_cell
+        for slot in [] if self._backlog or not self._cells_timed else list(self._busy):
+            if not slot.job or slot.rival or slot.raced or now - slot.since < allowed:
+                continue
+            need = math.inf if slot.job.alone else slot.memory
+            if rival := next((other for other in self._idle if self._room(other.host) >= need), None):
+                self._submit(rival, slot.job)
+                slot.rival, rival.rival, slot.raced, rival.raced = rival, slot, True, True
+            if not slot.named:
+                slot.named = True
+                what = f"{describe(self._plan, slot.job.batch)} has taken {now - slot.since:.0f} s so far"
+                self._note(f"{what}: an idle worker runs it too" if rival else what)
+
+    def _refuse_what_fits_nowhere(self, points: list[int], now: float) -> None:
+        largest = self._offer.largest_cell
+        if self._busy or not points or self._memory[points[-1]] <= largest or self._pool.is_growing():
+            self._unfit_since = now
+        elif not self._offer.shared or now - self._unfit_since > NODE_SECONDS:
+            raise too_large(self._plan, points[0], self._memory[points[0]], largest)
+
+    def _say_if_waiting(self, need: float, now: float) -> None:
+        if late := sum(not (slot.handle.placed or slot.extra) for slot in self._starting):
+            lack = f"no CPU is free for {counted(late, 'worker')}"
+        elif need > self._offer.largest_cell:
+            lack = f"no node has {need / 2**30:.1f} GB for the largest cells"
+        elif not self._offer.workers:
+            lack = "no node has a CPU yet"
+        else:
+            lack, self._waiting_since = "", now
+        if now - self._waiting_since > PATIENCE_SECONDS:
+            self._say("waiting", f"waiting for resources: {lack}", 15 * PATIENCE_SECONDS)
+
+    def _say(self, topic: str, text: str, quiet_seconds: float) -> None:
+        if (now := time.monotonic()) >= self._quiet_until.get(topic, now):
+            self._quiet_until[topic] = now + quiet_seconds
+            self._note(text)
+
+
+def describe(plan: Plan, batch: Batch) -> str:
+    """A batch by its first cell: "gnw at h_g=0.1, seed 3"."""
+    seed, point = divmod(int(batch.cells[0]), len(plan.points))
+    where, variants = f"{plan.describe(point)}, seed {seed}", np.flatnonzero(batch.variants)
+    if len(batch.cells) > 1:
+        return f"a batch of {len(batch.cells):,} cells from {where}"
+    return f"{plan.variants[variants[0]].label if len(variants) == 1 else 'the cell'} at {where}"
+
+
+def _first_rows(arrived: deque[Rows], count: int) -> Iterator[Rows]:
+    while arrived and count > 0:
+        count -= len(arrived[0])
+        yield arrived.popleft()

@@ -1,16 +1,19 @@
 """What runs in a worker, be it a local process or a Ray actor: batches of cells in, rows out."""
 
-import faulthandler
+import builtins
+import errno
 import json
 import math
-import os
+import mmap
 import pickle
 import re
+import signal
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass
-from importlib import import_module
+from concurrent.futures import BrokenExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from subprocess import CalledProcessError
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,9 +24,18 @@ from lpmsim.engine.cell import Cell, Score
 from lpmsim.engine.manifest import FAILED, OK, SKIPPED
 from lpmsim.engine.plan import Plan
 from lpmsim.kernels.jit import work_clock
-from lpmsim.machine import environment, peak_memory, use_one_thread
+from lpmsim.machine import environment, peak_memory, resident_memory, use_one_thread
 
 REFUTED = 3  # in place of a status: the estimator's declarations are untrue
+MODEL = -1  # in place of a variant: the cell's sample is being drawn
+BATCH_SECONDS = 0.5
+
+_TOO_QUICK_TO_GROW = 0.01  # seconds: a shorter cell cannot take much memory, so its peak is not looked up
+_EXHAUSTED = {errno.ENOMEM, errno.EMFILE, errno.ENFILE, errno.EAGAIN}
+_EXHAUSTED_WORDS = ("failed to map segment", "can't start new thread")
+_INFINITY = re.compile(r"Infinity(?=, \"|}$)")
+
+Error = tuple[int, int, str]  # a grid point, a variant and a reason
 
 
 class Row(NamedTuple):
@@ -53,6 +65,10 @@ class Rows:
             np.array(cell), np.array(variant), np.array(status), reason, extras, np.array(numbers, float)
         )
 
+    @classmethod
+    def joined(cls, pieces: Sequence["Rows"]) -> "Rows":
+        return cls.of([Row(*row) for rows in pieces for row in zip(*vars(rows).values(), strict=True)])
+
     @property
     def failures(self) -> list[int]:
         return np.flatnonzero(self.status == FAILED).tolist()
@@ -65,133 +81,212 @@ class Rows:
 class Batch:
     cells: np.ndarray
     wanted: np.ndarray  # cells x variants, True where a row is to be computed
-    deaths: int = 0  # of workers that ran this very batch
+    seconds: float = BATCH_SECONDS  # after which a worker begins no further cell
+    watched: bool = False  # it must run in a process whose exit status can be seen
 
     @property
     def variants(self) -> np.ndarray:
         """True for each variant that is wanted anywhere."""
         return np.asarray(self.wanted.any(axis=0))
 
+    def part(self, start: int, stop: int | None = None) -> "Batch":
+        return replace(self, cells=self.cells[start:stop], wanted=self.wanted[start:stop])
+
+    def without(self, cell: int, variants: Any) -> "Batch":
+        """All but some rows of one cell."""
+        wanted = self.wanted.copy()
+        wanted[np.ix_(self.cells == cell, variants)] = False
+        kept = wanted.any(axis=1)
+        return replace(self, cells=self.cells[kept], wanted=wanted[kept])
+
+    def only(self, cell: int, variant: int = MODEL) -> "Batch":
+        """One row, or for MODEL the whole cell."""
+        one = self.part(index := int(np.argmax(self.cells == cell)), index + 1)
+        return one if variant == MODEL else replace(one, wanted=np.arange(one.wanted.size)[None] == variant)
+
 
 @dataclass(frozen=True)
 class Report:
+    """The rows of consecutive cells of a batch, from `first` on. Its other cells are still to be run."""
+
     rows: Rows
-    cell_seconds: np.ndarray  # of the cells that were run: the batch's first few, if time ran out
-    peaks: dict[int, int]  # by grid point: the process's peak bytes, where a cell of it set a record
+    cell_seconds: np.ndarray
+    peaks: dict[int, int] = field(default_factory=dict)  # by grid point: peak bytes, where it set a record
+    resident: int = 0  # the process's bytes afterwards
+    first: int = 0
+    crashed: bool = False  # a process was ended over these rows
 
 
-def row_without_result(
-    plan: Plan,
-    cell: int,
-    variant: int,
-    status: int,
-    reason: str,
-    facts: tuple[int | None, ...] = (None, None),
-) -> Row:
-    return Row(cell, variant, status, reason, None, (*[None] * len(plan.metrics), *facts, None))
+class Doubtful(Exception):
+    """An error that need not be the method's: a neighbour may have leaked, or its child been killed."""
 
 
-class _Watchdog(event.Listener):
-    """Runs in a thread that needs no interpreter lock, and is held while Numba compiles."""
+class Beacon(event.Listener):
+    """What a worker is doing, in memory that the process which watches it can read, even after a crash."""
 
-    def __init__(self, seconds: float) -> None:
-        self._deadline = work_clock() + seconds
-        self._nowhere = os.open(os.devnull, os.O_WRONLY)
-        self._compiling = 0
+    BYTES = 32
 
-    def arm(self) -> None:
-        faulthandler.dump_traceback_later(
-            max(self._deadline - work_clock(), 1e-3), file=self._nowhere, exit=True
-        )
+    def __init__(self, memory: mmap.mmap | bytearray) -> None:
+        self._numbers = memoryview(memory).cast("q")
 
-    def close(self) -> None:
-        faulthandler.cancel_dump_traceback_later()
-        os.close(self._nowhere)
+    def begin(self, cell: int, variant: int) -> None:
+        numbers = self._numbers
+        numbers[1], numbers[2] = cell + 1, variant
+        numbers[0] += 1
 
-    def on_start(self, _: Any) -> None:
-        self._compiling += 1
-        faulthandler.cancel_dump_traceback_later()
+    def rest(self) -> None:
+        self.begin(-1, MODEL)
 
-    def on_end(self, _: Any) -> None:
-        self._compiling -= 1
-        if not self._compiling:
-            self.arm()
+    def on_start(self, _: Any = None) -> None:
+        self._numbers[3] += 1
 
+    def on_end(self, _: Any = None) -> None:
+        self._numbers[3] -= 1
 
-def time_limit(seconds: float | None) -> AbstractContextManager[None]:
-    return nullcontext() if seconds is None else _watched(seconds)
+    @property
+    def step(self) -> int:
+        """A count of the calls to users' code, each of which has the time limit to itself."""
+        return self._numbers[0]
 
+    @property
+    def place(self) -> tuple[int, int] | None:
+        """The cell and the variant, or None between batches."""
+        return (self._numbers[1] - 1, self._numbers[2]) if self._numbers[1] else None
 
-@contextmanager
-def _watched(seconds: float) -> Iterator[None]:
-    watchdog = _Watchdog(seconds)
-    watchdog.arm()
-    try:
-        with event.install_listener("numba:compiler_lock", watchdog):
-            yield
-    finally:
-        watchdog.close()
+    @property
+    def preparing(self) -> bool:
+        """Whether it is compiling or importing, which no method should be charged for."""
+        return self._numbers[3] > 0
 
+    def show_preparing(self) -> None:
+        plain_import = builtins.__import__
 
-BATCH_SECONDS = 0.5
-_INFINITY = re.compile(r"Infinity(?=, \"|}$)")
+        def shown_import(*arguments: Any, **options: Any) -> Any:
+            self.on_start()
+            try:
+                return plain_import(*arguments, **options)
+            finally:
+                self.on_end()
+
+        builtins.__import__ = shown_import
+        event.register("numba:compiler_lock", self)
 
 
 class Worker:
-    def prepare(self, pickled_plan: bytes) -> dict[str, str]:
+    def __init__(self, beacon: Beacon | None = None) -> None:
+        self._beacon = beacon or Beacon(bytearray(Beacon.BYTES))
+        self._retrying = False
+
+    def prepare(self, pickled_plan: bytes, proven: frozenset[Error] = frozenset()) -> dict[str, str]:
+        """`proven` are the doubtful errors that a new process has met too, and so are the methods' own."""
+        self._proven = proven
+        die_on_signals()
         use_one_thread()
         self._plan: Plan = pickle.loads(pickled_plan)
         if self._plan.study.time_limit is not None:
-            for module in ("scipy.linalg", "scipy.optimize", "scipy.sparse.csgraph"):
-                import_module(module)  # now, rather than on some estimator's time
+            self._beacon.show_preparing()
         return environment()
 
     def run(self, batch: Batch) -> Report:
         """Run cells until the batch or its time ends, so that the driver need not guess their cost."""
         rows: list[Row] = []
         seconds, peaks = [], {}
-        deadline, peak = time.perf_counter() + BATCH_SECONDS, peak_memory()
+        deadline, peak = time.perf_counter() + batch.seconds, peak_memory()
         for cell, wanted in zip(batch.cells.tolist(), batch.wanted.tolist(), strict=True):
             started = work_clock()
             rows += self._rows(cell, [variant for variant, is_wanted in enumerate(wanted) if is_wanted])
             seconds.append(work_clock() - started)
-            if (new_peak := peak_memory()) > peak:
+            if seconds[-1] > _TOO_QUICK_TO_GROW and (new_peak := peak_memory()) > peak:
                 peak = peaks[cell % len(self._plan.points)] = new_peak
             if time.perf_counter() > deadline:
                 break
-        return Report(Rows.of(rows), np.array(seconds), peaks)
+        self._beacon.rest()
+        return Report(Rows.of(rows), np.array(seconds), peaks, resident_memory())
 
-    def _rows(self, number: int, variants: list[int]) -> Iterator[Row]:
-        plan = self._plan
+    def retry(self, batch: Batch) -> tuple[Rows, frozenset[Error]]:
+        """Run one row as this process's first work, when no error is in doubt."""
+        self._retrying = True
+        rows = self.run(batch).rows
+        self._retrying = False
+        return rows, self._proven
+
+    def fail(self, batch: Batch, variant: int, reason: str) -> Rows:
+        """The failed rows of a batch of one cell. `variant` is the one to blame, or MODEL."""
+        variants = np.flatnonzero(batch.variants).tolist()
+        return Rows.of(self._failed(int(batch.cells[0]), variants, variant, FAILED, reason))
+
+    def _rows(self, number: int, variants: list[int]) -> list[Row]:
+        plan, beacon, rows = self._plan, self._beacon, []
         replicate, point = divmod(number, len(plan.points))
         try:
-            with time_limit(plan.study.time_limit):
-                cell = Cell(plan, point, replicate)
+            beacon.begin(number, MODEL)
+            cell = Cell(plan, point, replicate)
+            beacon.begin(number, MODEL)
+            facts = cell.facts()
         except BaseException as error:  # users' code may even call sys.exit
-            for variant in variants:
-                yield row_without_result(
-                    plan, number, variant, _status(error), f"model: {describe_exception(error)}"
-                )
-            return
-        facts = cell.facts()
+            return self._failed(number, variants, MODEL, *self._outcome(error, point, MODEL))
         for variant in variants:
             try:
-                with time_limit(plan.study.time_limit):
-                    score = cell.score(plan.variants[variant])
+                beacon.begin(number, variant)
+                score = cell.score(plan.variants[variant])
                 numbers = (*score.metrics.values(), *facts, score.seconds)
                 row = Row(number, variant, OK, None, _extras(score), numbers)
                 if number in plan.verified_cells and plan.variants[variant].component.plugin:
-                    untrue = cell.verify(plan.variants[variant], lambda: time_limit(plan.study.time_limit))
+                    untrue = cell.verify(plan.variants[variant], self._further_step)
                     row = row._replace(status=REFUTED, reason=untrue) if untrue else row
+                rows.append(row)
             except BaseException as error:
-                row = row_without_result(
-                    plan, number, variant, _status(error), describe_exception(error), facts
-                )
-            yield row
+                rows += self._failed(number, [variant], variant, *self._outcome(error, point, variant), facts)
+        return rows
+
+    @contextmanager
+    def _further_step(self) -> Iterator[None]:
+        place = self._beacon.place
+        assert place
+        self._beacon.begin(*place)
+        yield
+        self._beacon.begin(*place)
+
+    def _outcome(self, error: BaseException, point: int, variant: int) -> tuple[int, str]:
+        reason = describe_exception(error)
+        if _is_doubtful(error) and (point, variant, reason) not in self._proven:
+            if not self._retrying:
+                raise Doubtful(type(error).__name__) from None
+            self._proven |= {(point, variant, reason)}
+        return SKIPPED if isinstance(error, NotApplicable) else FAILED, reason
+
+    def _failed(
+        self,
+        cell: int,
+        variants: list[int],
+        culprit: int,
+        status: int,
+        reason: str,
+        facts: tuple[int | None, ...] = (None, None),
+    ) -> list[Row]:
+        numbers = (*[None] * len(self._plan.metrics), *facts, None)
+        reason = f"model: {reason}" if culprit == MODEL else reason
+        return [Row(cell, variant, status, reason, None, numbers) for variant in variants]
 
 
-def _status(error: BaseException) -> int:
-    return SKIPPED if isinstance(error, NotApplicable) else FAILED
+def die_on_signals() -> None:
+    """Python's handler and Ray's raise an exception inside the method, where it would pass for a failure."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_DFL)
+
+
+def _is_doubtful(error: BaseException | None) -> bool:
+    for _ in range(10):  # along its causes, which may form a loop
+        if (
+            isinstance(error, MemoryError | BrokenExecutor | ChildProcessError | BrokenPipeError)
+            or (isinstance(error, OSError) and error.errno in _EXHAUSTED)
+            or (isinstance(error, CalledProcessError) and error.returncode < 0)
+            or any(words in str(error) for words in _EXHAUSTED_WORDS)
+        ):
+            return True
+        if error is None or (error := error.__cause__ or error.__context__) is None:
+            break
+    return False
 
 
 def _extras(score: Score) -> str | None:

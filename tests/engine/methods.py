@@ -1,6 +1,6 @@
 """Plug-ins for the engine's tests: sound ones, and one for each way of going wrong."""
 
-import ctypes
+import faulthandler
 import os
 import random
 import sys
@@ -43,7 +43,7 @@ def declines(graph, labels, rng):
 
 
 def crashes(graph, labels, rng):
-    ctypes.string_at(0)
+    faulthandler._sigsegv()
 
 
 @numba.njit(cache=True)
