@@ -120,7 +120,8 @@ class Backlog:
         elif half := len(batch.cells) // 2:
             pieces, losses = [batch.part(0, half), batch.part(half)], 1
         else:
-            pieces, losses = [batch.only(batch.cells[0], each) for each in np.flatnonzero(batch.variants)], 1
+            variants = np.flatnonzero(batch.variants).tolist()
+            pieces, losses = [batch.only(batch.cells[0], variant) for variant in variants], 1
         for piece in pieces:
             if losses >= MAX_LOSSES:
                 self.given_up.append((piece, cause))

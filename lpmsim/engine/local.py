@@ -178,7 +178,7 @@ class _Child:
         """End it, with any process that a plug-in started."""
         if self._end_group is None:
             return
-        family = []
+        family: list[psutil.Process] = []
         with suppress(psutil.Error):
             family = psutil.Process(self._process.pid).children(True) if self._process.poll() is None else []
         self._end_group()

@@ -264,7 +264,7 @@ class Supervisor:
         del self._idle[slot]
         self._backlog.release(slot)
         if slot.rival:
-            slot.rival.rival = slot.rival = None
+            slot.rival.rival = None
         slot.handle.kill()
 
     # The review, about once a second
