@@ -333,7 +333,7 @@ def free_axes(grid: StoredGrid) -> list[Axis]:
         codes = axis.codes[axis.present()] if grid.is_option(axis) else axis.codes
         return (
             bool(np.isfinite(axis.numbers).any()),
-            np.count_nonzero(np.bincount(codes)),
+            len(np.unique(codes)),
             axis.name in grid.declared,
         )
 
@@ -368,8 +368,8 @@ def _constant(axis: Axis, group: np.ndarray, first: np.ndarray) -> bool:
 def _rides_along(grid: StoredGrid, axis: Axis, source: Axis, others: list[Axis]) -> bool:
     """Whether `axis` only repeats what the source and the other axes say.
 
-    A tied parameter does. So does a value that the model derives from the source, which is known by its nulls or
-    by cutting curves into single points; a parameter that a later study changed leaves longer pieces.
+    A tied parameter does. So does a value that the model derives from the source, which is known by its
+    nulls or by cutting curves into single points. One that a later study changed leaves longer pieces.
     """
     place, first = combine([*others, source], len(grid))
     if not _constant(axis, place, first):

@@ -126,7 +126,7 @@ def make_chart(
     looks = looks_of(labels, present, notes)
     places = [(plane, number) for plane in planes for number in range(plane.curves.panel.max() + 1)]
     panels = [
-        _panel(plane, number, looks, names, log_y, notes)
+        _panel(plane, number, looks, names, _suits_log_x(plane, log, log_y), notes)
         for plane, number in spread(places, most, "panels", notes)
     ]
     series = {look: names(label) + _losses(planes, label, names) for label, look in looks.items()}
@@ -289,8 +289,18 @@ def _make_positive(planes: list[Plane], notes: list[str]) -> bool:
     return True
 
 
+def _suits_log_x(plane: Plane, asked: bool, log_y: bool) -> bool:
+    """Positive numbers do, unless they are evenly spaced and either shares or under a linear axis."""
+    scale = plane.x.numeric or plane.rows.grid.is_option(plane.x)  # unlike a list of coordinates
+    if plane.categories is not None or not scale or not _all_positive(plane.position):
+        return False
+    values = np.unique(plane.position[np.isfinite(plane.position)])
+    even = len(values) > 2 and np.allclose(np.diff(values), values[1] - values[0], rtol=0.01, atol=0)
+    return asked or not even or (log_y and values[-1] > 1)
+
+
 def _panel(
-    plane: Plane, number: int, looks: dict[str, int], names: Names, log_y: bool, notes: list[str]
+    plane: Plane, number: int, looks: dict[str, int], names: Names, log_x: bool, notes: list[str]
 ) -> Panel:
     grid, x, layout = plane.rows.grid, plane.x, plane.curves
     inside = np.flatnonzero(layout.panel == number)
@@ -308,14 +318,11 @@ def _panel(
             )
 
     moving = [names(axis.name) for axis in layout.moving if axis is not source_of(grid, x)]
-    steps = np.diff(np.unique(plane.position[np.isfinite(plane.position)]))
-    even = len(steps) < 2 or np.allclose(steps, steps[0], rtol=0.01, atol=0)
-    scale = plane.categories is None and (x.numeric or grid.is_option(x))  # unlike a list of coordinates
     return Panel(
         plane,
         title=describe(grid, layout.fixed, inside[0], names),
         x_label=names(x.name) + (f" ({', '.join(moving)} changing with it)" if moving else ""),
-        log_x=scale and _all_positive(plane.position) and (log_y or not even),
+        log_x=log_x,
         curves=curves,
         mark=_mark(grid, x, inside),
         data=tuple(axis.text(inside[0]) for axis in layout.fixed if pa.types.is_string(axis.values.type)),

@@ -37,7 +37,7 @@ _INFINITE: dict[str, Any] = {
 }
 _MARK: dict[str, Any] = {"color": "0.45", "linewidth": 0.9, "linestyle": (0, (4, 3))}
 _SYMBOL = re.compile(r"\\\$|\$.+?\$| = |.")  # what a line is never broken within
-_MARGIN = 0.6  # inches of a panel's width that its vertical axis takes
+_MARGIN = 0.55  # inches of a panel's width that its vertical axis takes
 
 
 @dataclass(frozen=True)
@@ -60,6 +60,10 @@ class Sheet:
     def points(self) -> float:
         """The size of its type."""
         return 8 if self.width < NARROW else 9
+
+    @property
+    def tick_points(self) -> float:
+        return 7 if self.width < NARROW else 9
 
     @property
     def panel_width(self) -> float:
@@ -179,7 +183,8 @@ def inches(text: str, size: float) -> float:
 
 def wrapped(text: str, room: float, size: float, most: int = 3) -> str:
     """At most `most` lines of `room` inches, broken at spaces if possible. Mathematics stays whole."""
-    symbols, lines = _SYMBOL.findall(text), []
+    symbols = _SYMBOL.findall(text)
+    lines: list[str] = []
     while symbols and len(lines) < most:
         ends = np.cumsum([_width(symbol) for symbol in symbols[:400]]) * size / 72
         end = max(int(np.searchsorted(ends, room)), 1)
@@ -194,10 +199,10 @@ def wrapped(text: str, room: float, size: float, most: int = 3) -> str:
 
 def name_categories(axes: Axes, names: Sequence[str], sheet: Sheet) -> None:
     """Label x = 0, 1, ..., upright if there is no room, and not all if there are many."""
-    size, step = sheet.points, math.ceil(len(names) * 0.16 / sheet.panel_width)
+    size, step = sheet.tick_points, math.ceil(len(names) * 0.16 / sheet.panel_width)
     room = sheet.panel_width * step / len(names) - 0.04
     labels = [shortened(name, 1.3, size) for name in names[::step]]
-    if max(inches(label, size - 1) for label in labels) > room:
+    if max(inches(label, size) for label in labels) > room:
         axes.tick_params(axis="x", labelrotation=90)
     axes.set_xticks(range(0, len(names), step), labels)
     axes.set_xlim(-0.5, len(names) - 0.5)
@@ -280,7 +285,7 @@ def _label_numbers(axes: Axes, values: np.ndarray, sheet: Sheet) -> None:
 
     def have_room(ticks: np.ndarray, labels: Sequence[str]) -> bool:
         places = np.log(ticks / low) / np.log(high / low) if log else (ticks - low) / (high - low)
-        widths = np.array([inches(label, sheet.points) + 0.04 for label in labels])
+        widths = np.array([inches(label, sheet.tick_points) + 0.04 for label in labels])
         return bool(np.all(np.diff(places) * sheet.panel_width > (widths[1:] + widths[:-1]) / 2))
 
     labels = [f"{value:.0f}" if 1e3 <= abs(value) < 1e9 else f"{value:.3g}" for value in values[:9]]
@@ -302,6 +307,8 @@ def _share_y(chart: Chart, panels: dict[Axes, Panel], sheet: Sheet) -> None:
         low, high = _log_limits(chart, list(panels.values()))
     elif chart.rows.binary and chart.rows.versus is None:
         low, high = -0.025, 1.025
+        for axes in panels:
+            axes.set_yticks(np.linspace(0, 1, 6))
     else:
         limits = np.array(
             [axes.get_ylim() for axes, panel in panels.items() if _has_values(panel)] or [(0, 1)]
@@ -340,7 +347,7 @@ def _legend_keys(chart: Chart) -> list[tuple[str, Artist]]:
     for look, text in chart.series.items():
         hidden = {"marker": "none"} if look not in marked else {} if look in joined else {"linestyle": "none"}
         keys.append((text, line_style(look) | hidden))
-    others = {}
+    others: dict[str, dict[str, Any]] = {}
     for panel in chart.panels:
         plane, entries = panel.plane, panel.entries()
         others |= {line.label: _reference_style(line, plane) for line in panel.references}

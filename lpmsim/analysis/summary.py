@@ -126,7 +126,7 @@ def wide_table(metrics: Sequence[MetricRows], ci: float | None = None) -> pa.Tab
         notes.append(f"{MISSING} marks a mean that lacks some replicates")
     return _table(
         metrics[0],
-        [axis.take(first) for axis in grid.point_axes],
+        [axis.take(first) for axis in grid.point_axes if axis.present().any()],
         columns,
         notes,
         wide={name: head for head, name in names.items()},

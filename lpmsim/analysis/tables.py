@@ -6,11 +6,10 @@ import json
 import math
 import re
 import textwrap
-import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby, zip_longest
-from typing import Any
+from itertools import groupby
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -18,45 +17,13 @@ from rich.cells import cell_len
 
 from lpmsim.analysis.axes import FIGURES, RESERVED, Axis, Names
 from lpmsim.core.errors import InputError, unknown
-from lpmsim.core.text import Column, aligned, spreadsheet_safe
+from lpmsim.core.text import Column, aligned, latex_text, markdown_text, spreadsheet_safe
 
 MISSING = "+"  # marks a mean that lacks some replicates
 TEXT_WIDTH = 4.5  # inches at 10 pt. In proportion, that fits LaTeX's article class at every type size
 
 _COUNTS = ("ok", "skipped", "failed", "pairs")
 
-_GREEK = (
-    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau upsilon "
-    "phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega le ge"
-)
-# Brackets and stars are braced because they would extend a preceding \\; the others would form ligatures.
-_LATEX = {
-    **{character: f"\\{character}" for character in "&%#_{}"},
-    **{character: f"{{{character}}}" for character in "[]*`"},
-    **{
-        c: f"$\\{name}$"
-        for c, name in zip("αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ≤≥", _GREEK.split(), strict=True)
-    },
-    "$": r"{\char36}",  # \$ would bring in a bitmap font
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    '"': r"\texttt{\char34}",
-}
-# LaTeX reads UTF-8, but stops at any character that its default fonts lack.
-_NO_GLYPH = r"[^ -~À-ž\N{EN DASH}—±µ°²³]|[ÐÞðþĄąĐđĘęĦħĮįĸĿŀŉŊŋŦŧŲų]"
-# The layouts of a wide table, the roomiest first: type size, its width, and errors below their means.
-_LAYOUTS = [
-    ("", 1.0, False),
-    (r"\small", 0.925, False),
-    ("", 1.0, True),
-    (r"\small", 0.925, True),
-    (r"\footnotesize", 0.85, True),
-]
-_COLUMN_GAP = 7.0  # points
 _LETTER_POINTS = {
     letter: points
     for letters, points in {
@@ -68,6 +35,26 @@ _LETTER_POINTS = {
     }.items()
     for letter in letters
 }
+
+
+class _Layout(NamedTuple):
+    size: str
+    stacked: bool = False  # each standard error stands below its mean
+    headed: bool = False  # all axes but the last head groups of lines
+    gap: float = 7.0  # points between columns
+
+
+# For a wide table in LaTeX, the roomiest first.
+_LAYOUTS = [
+    _Layout("normalsize", gap=12.0),
+    _Layout("small"),
+    _Layout("footnotesize", headed=True),
+    _Layout("small", stacked=True),
+    _Layout("footnotesize", stacked=True),
+    _Layout("footnotesize", stacked=True, headed=True),
+    _Layout("scriptsize", stacked=True, headed=True, gap=4.0),
+]
+_TYPE_WIDTHS = {"normalsize": 1.0, "small": 0.925, "footnotesize": 0.85, "scriptsize": 0.8}
 
 
 def format_table(table: pa.Table, format: str = "table", width: float | None = None) -> str:
@@ -243,24 +230,14 @@ def _terminal(table: pa.Table) -> str:
 
 
 def _markdown(table: pa.Table) -> str:
-    def escaped(text: str) -> str:
-        # An underscore inside a word, as in h_g, is never emphasis.
-        return re.sub(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", text)
-
-    names = Names(about(table).get("names", {}), escaped, lambda formula: f"${formula}$".replace("|", r"\|"))
+    names = Names(
+        about(table).get("names", {}), markdown_text, lambda formula: f"${formula}$".replace("|", r"\|")
+    )
     columns = _in_one_line(table, names, "**{}**")
     head, *body = list(zip(*map(Column.padded, columns), strict=True)) or [()]
     rules = ("-" * (cell_len(name) + 1) + "-:"[c.numeric] for name, c in zip(head, columns, strict=True))
     lines = [f"| {' | '.join(line)} |" for line in (head, *body)]
     return "\n".join([lines[0], f"|{'|'.join(rules)}|", *lines[1:]])
-
-
-def latex_text(text: str) -> str:
-    def code_point(character: str) -> str:
-        return f"(U+{ord(character):04X})" if re.match(_NO_GLYPH, character) else character
-
-    escaped = "".join(_LATEX.get(c) or code_point(c) for c in unicodedata.normalize("NFC", text))
-    return re.sub("-(?=-)", "-{}", escaped)
 
 
 def _latex_names(table: pa.Table) -> Names:
@@ -312,77 +289,106 @@ def _tabular(alignment: str, lines: list[str], notes: list[str]) -> str:
     return "\n".join([*top, *lines, r"\bottomrule", *below, r"\end{tabular}"])
 
 
-def _wide_latex(table: pa.Table, points: float) -> str:
+def _wide_latex(table: pa.Table, room: float) -> str:
     """In the roomiest layout that fits. If none does, the columns continue in further blocks below."""
     axes, estimates = wide_columns(table, _latex_names(table), _latex_number)
     if not estimates:
         raise InputError("this table has no estimates to print")
-    for size, scale, stacked, count in _layouts(estimates):  # noqa: B007
-        blocks = [estimates[start : start + count] for start in range(0, len(estimates), count)]
-        columns = [_block(axes, block, stacked) for block in blocks]
-        widths = map(max, zip_longest(*(map(_points, block) for block in columns), fillvalue=0))
-        width = sum(scale * each + _COLUMN_GAP for each in widths)
-        if width <= points:
+    for layout, count in _layouts(estimates):
+        headings, keys = _headed(axes) if layout.headed and len(axes) > 1 else (None, axes)
+        keys = _without_repeats(keys)
+        columns = [_key_column(key, layout) for key in keys]
+        figures = [_estimate_column(column, layout) for column in estimates]
+        widths = [*map(_points, columns), *(max(map(_points, figures[i::count])) for i in range(count))]
+        width = sum(_TYPE_WIDTHS[layout.size] * each + layout.gap for each in widths)
+        if width <= room:
             break
 
-    lines = []
-    for block, cells in zip(blocks, columns, strict=True):
-        head, *body = _latex_lines(
-            cells + [Column("", [""] * len(cells[0].cells), True)] * (count - len(block))
-        )
-        if len(axes) > 1 or stacked:
-            body = list(_spaced(body, cells[0].cells if axes else [], stacked and len(axes) < 2))
-        lines += [r"\midrule", *_metric_heads(len(axes), block), head, r"\midrule", *body]
-    alignment = "".join("r" if axis.numeric else "l" for axis in axes) + "rc"[stacked] * count
-    notes = textwrap.wrap(_wide_note(table, estimates), int(min(max(width, 160), points) / 4.3))
-    tabular = _tabular(alignment, lines[1:], [note.replace(MISSING, r"$^\dagger$") for note in notes])
-    return (
-        rf"\begingroup{size}\setlength{{\tabcolsep}}{{{_COLUMN_GAP / 2}pt}}" + f"\n{tabular}\n" + r"\endgroup"
+    lines, step = [], 2 if layout.stacked else 1
+    for start in range(0, len(estimates), count):
+        head, *body = _latex_lines(columns + figures[start : start + count])
+        lines += [r"\midrule", *_metric_heads(len(keys), estimates[start : start + count]), head, r"\midrule"]
+        for number in range(len(table)):
+            heading = headings[number] if headings else ""
+            if number and (heading or layout.stacked or (len(keys) > 1 and keys[0].cells[number])):
+                lines.append(r"\addlinespace[2pt]")
+            if heading:
+                lines.append(rf"\multicolumn{{{len(widths)}}}{{l}}{{\itshape {heading}}} \\")
+            lines += body[step * number : step * (number + 1)]
+    alignment = (
+        "".join("r" if key.numeric else "l" for key in keys) + ("c" if layout.stacked else "r") * count
     )
+    notes = textwrap.wrap(_wide_note(table, estimates), int(min(max(width, 160), room) / 4.3))
+    tabular = _tabular(alignment, lines[1:], [note.replace(MISSING, r"$^\dagger$") for note in notes])
+    settings = rf"\begingroup\{layout.size}\setlength{{\tabcolsep}}{{{layout.gap / 2}pt}}"
+    return "%\n".join([settings, tabular, r"\endgroup"])
 
 
-def _layouts(estimates: list[WideColumn]) -> Iterator[tuple[str, float, bool, int]]:
+def _layouts(estimates: list[WideColumn]) -> Iterator[tuple[_Layout, int]]:
     """Each layout, with the number of estimates in a block. Blocks hold whole metrics while they can."""
     total, estimators = len(estimates), len({column.estimator for column in estimates})
-    for layout in _LAYOUTS:
-        yield *layout, total
-    for count in range(total - 1, 0, -1):
+    yield from ((layout, total) for layout in _LAYOUTS)
+    for count in range(min(total - 1, 30), 0, -1):
         if count % estimators == 0 or count == math.ceil(estimators / math.ceil(estimators / count)):
-            yield *_LAYOUTS[-1], count
+            yield from ((layout, count) for layout in _LAYOUTS[2:])
 
 
-def _block(axes: list[Column], estimates: list[WideColumn], stacked: bool) -> list[Column]:
-    """If stacked, each line of the table is followed by one of standard errors."""
-    columns, repeated = [], [True] * len(estimates[0].cells)
-    for axis in axes:  # a value is printed where it, or an axis to its left, changes
-        repeated = [same and i > 0 and axis.cells[i] == axis.cells[i - 1] for i, same in enumerate(repeated)]
-        texts = ["" if same else text for text, same in zip(axis.cells, repeated, strict=True)]
-        columns.append(
-            replace(axis, cells=[each for text in texts for each in ([text, ""] if stacked else [text])])
-        )
-    for column in estimates:
-        texts = []
-        for cell in column.cells:
-            mean = rf"\textbf{{{cell.mean}}}" if cell.best else cell.mean or "--"
-            if cell.best and "$" in mean:
-                mean = rf"{{\boldmath{mean}}}"
-            mean += r"$^\dagger$" if cell.missing and cell.mean else ""
-            spread = cell.spread.replace("[", "{[}")
-            texts += [mean, spread] if stacked else [f"{mean} {spread}".strip()]
-        head, bracket, options = column.estimator.partition("{[}")
-        if stacked and head and bracket:
-            columns.append(Column(rf"\shortstack{{{head}\\{bracket}{options}}}", texts, True))
-        else:
-            columns.append(Column(column.estimator, texts, True))
-    return columns
+def _headed(axes: list[Column]) -> tuple[list[str], list[Column]]:
+    """Each line's heading, where it changes, and one column of each line's last axis."""
+    lines = [
+        [
+            f"{axis.name} = {cell}" if axis.numeric else cell
+            for axis, cell in zip(axes, cells, strict=True)
+            if cell
+        ]
+        for cells in zip(*(axis.cells for axis in axes), strict=True)
+    ]
+    texts = [", ".join(line[:-1]) for line in lines]
+    headings = ["" if text == before else text for before, text in zip(["", *texts], texts, strict=False)]
+    last = Column("", ["".join(line[-1:]) for line in lines], False)
+    return headings, [axes[-1] if all(axes[-1].cells) else last]
 
 
-def _spaced(lines: list[str], first_axis: list[str], in_pairs: bool) -> Iterator[str]:
-    """With a gap before each new value of the first axis, or else before each pair of lines."""
-    for number, line in enumerate(lines):
-        if number and (number % 2 == 0 if in_pairs else first_axis[number]):
-            yield r"\addlinespace[2pt]"
-        yield line
+def _without_repeats(axes: list[Column]) -> list[Column]:
+    """A value is printed where it, or one to its left, changes. The last axis is always printed."""
+    lines = list(zip(*(axis.cells for axis in axes), strict=True))
+    pairs = list(zip([(), *lines], lines, strict=False))
+    return [
+        replace(axis, cells=["" if line[: i + 1] == above[: i + 1] else line[i] for above, line in pairs])
+        for i, axis in enumerate(axes[:-1])
+    ] + axes[-1:]
+
+
+def _key_column(axis: Column, layout: _Layout) -> Column:
+    cells = [line for cell in axis.cells for line in ([cell, ""] if layout.stacked else [cell])]
+    return Column(_head(axis.name, layout), cells, axis.numeric)
+
+
+def _estimate_column(column: WideColumn, layout: _Layout) -> Column:
+    texts = []
+    for cell in column.cells:
+        mean = rf"\textbf{{{cell.mean}}}" if cell.best else cell.mean or "--"
+        if cell.best and "$" in mean:
+            mean = rf"{{\boldmath{mean}}}"
+        mean += r"$^\dagger$" if cell.missing and cell.mean else ""
+        spread = cell.spread.replace("[", "{[}")
+        texts += [mean, spread] if layout.stacked else [f"{mean} {spread}".strip()]
+    return Column(_head(column.estimator, layout), texts, True)
+
+
+def _head(name: str, layout: _Layout) -> str:
+    """In a tight layout, a long name is broken after its spaces and hyphens, and before its options."""
+    lines = [""]
+    for word in re.findall(r"(?:\{\[\})?(?:\$.*?\$|(?!\{\[\})[^ -])*[ -]?", name):
+        if lines[-1] and _text_points(lines[-1] + word) > 45:
+            lines.append("")
+        lines[-1] += word
+    lines = [line.strip() for line in lines if line]
+    return (
+        r"\shortstack{" + r"\\".join(lines) + "}"
+        if len(lines) > 1 and (layout.stacked or layout.headed)
+        else name
+    )
 
 
 def _metric_heads(axes: int, block: list[WideColumn]) -> list[str]:
@@ -408,11 +414,11 @@ def _wide_note(table: pa.Table, estimates: list[WideColumn]) -> str:
 
 
 def _points(column: Column) -> float:
-    """About how wide a column of LaTeX is in 10 pt type, erring on the wide side."""
+    return max(_text_points(line) for cell in {column.name, *column.cells} for line in cell.split("\\\\"))
 
-    def width(latex: str) -> float:
-        text = re.sub(r"\\(textbf|boldmath|shortstack)|[{}$^]|(?<!\\)_", "", latex)
-        points = sum(_LETTER_POINTS.get(letter, 8.3) for letter in re.sub(r"\\[a-zA-Z]+|\\.", "M", text))
-        return points * (1.15 if "textbf" in latex else 1)
 
-    return max(width(line) for cell in {column.name, *column.cells} for line in cell.split("\\\\"))
+def _text_points(latex: str) -> float:
+    """About how wide some LaTeX is in 10 pt type, erring on the wide side."""
+    text = re.sub(r"\\(textbf|boldmath|shortstack|math[a-z]+|hat|bar|tilde)|[{}$^]|(?<!\\)_", "", latex)
+    points = sum(_LETTER_POINTS.get(letter, 8.3) for letter in re.sub(r"\\[a-zA-Z]+|\\.", "M", text))
+    return points * (1.15 if "textbf" in latex else 1)

@@ -47,7 +47,7 @@ def draw_winners(
     asked = {name.removesuffix("_times") for name in (x, y) if name}
     if not all(len(axes) > 1 and asked <= axes for axes in own_axes):
         models = [rows]
-    places = [(model, *place) for model in models for place in _places(model.grid, x, y)]
+    places = [(model, *place) for model in models for place in _places(model.grid, x, y, names)]
     maps = [_map(*place, names) for place in spread(places, most, "panels", notes)]
 
     labels = rows.grid.estimator.texts
@@ -76,7 +76,7 @@ def _free(grid: StoredGrid) -> list[Axis]:
 
 
 def _places(
-    grid: StoredGrid, x_name: str | None, y_name: str | None
+    grid: StoredGrid, x_name: str | None, y_name: str | None, names: Names
 ) -> list[tuple[Axis, Axis, list[Axis], np.ndarray, int]]:
     """For each map: its x and y, the axes that it holds fixed, each entry's map, and its own number."""
     x, y = (source_of(grid, grid.axis(name)) if name else None for name in (x_name, y_name))
@@ -91,7 +91,10 @@ def _places(
     if x is None:
         x = others.pop(next((i for i, axis in enumerate(others) if axis.present().all()), 0))
     if y is None and grid.model.varies() and x.name != MODEL:
-        y, others = _settings(grid, [axis for axis in grid.point_axes if any(axis is o for o in others)]), []
+        y, others = (
+            _settings(grid, [axis for axis in grid.point_axes if any(axis is o for o in others)], names),
+            [],
+        )
     y = y or others.pop(0)
     # A value that the model derives from the others makes no maps of its own.
     fixed = [axis for axis in others if axis.name in grid.declared]
@@ -102,11 +105,10 @@ def _places(
     return [(x, y, titled, panel, number) for number in range(len(first))]
 
 
-def _settings(grid: StoredGrid, axes: list[Axis]) -> Axis:
-    """One axis of the models, each at the values of its own grid."""
+def _settings(grid: StoredGrid, axes: list[Axis], names: Names) -> Axis:
+    """One axis of the models, each at the values of its own grid. It has no name, and is ready to draw."""
     codes, first = combine(axes, len(grid))
-    plain = Names({key: name for key, name in grid.manifest.names.items() if isinstance(name, str)})
-    return Axis(MODEL, pa.array([describe(grid, axes, entry, plain) for entry in first]), codes)
+    return Axis("", pa.array([describe(grid, axes, entry, names) for entry in first]), codes)
 
 
 def _map(
@@ -122,8 +124,9 @@ def _map(
 
 
 def _key(colour: str, marker: str) -> Artist:
-    white = {"markerfacecolor": "white", "markeredgewidth": 0}
-    return Line2D([], [], color=colour, linewidth=7, solid_capstyle="butt", marker=marker, **white)
+    return Line2D(
+        [], [], color=colour, linewidth=7, solid_capstyle="butt", marker=marker, mfc="white", mew=0, ms=3.5
+    )
 
 
 def _draw_map(axes: Axes, cells: _Map, looks: dict[int, int], names: Names, sheet: Sheet) -> None:
@@ -139,9 +142,11 @@ def _draw_map(axes: Axes, cells: _Map, looks: dict[int, int], names: Names, shee
             if side >= _SMALLEST_MARKED and own.any():
                 size = min(36 * side, 5) ** 2
                 axes.scatter(x[own], y[own], size, ink, marker=style["marker"], linewidths=0, zorder=3)
-    axes.imshow(picture, origin="lower", aspect="auto", interpolation="none")
+    axes.imshow(picture, origin="lower" if cells.y.numeric else "upper", aspect="auto", interpolation="none")
     name_categories(axes, [names.value(cells.x.name, cells.x.texts[code]) for code in columns], sheet)
     step, room = math.ceil(len(lines) * 0.125 / sheet.panel_height), 0.45 * sheet.width / sheet.columns
-    labels = [names.value(cells.y.name, cells.y.texts[code]) for code in lines[::step]]
-    axes.set_yticks(range(0, len(lines), step), [shortened(text, room, sheet.points - 1) for text in labels])
+    labels = [cells.y.texts[code] for code in lines[::step]]
+    if cells.y.name:
+        labels = [names.value(cells.y.name, text) for text in labels]
+    axes.set_yticks(range(0, len(lines), step), [shortened(text, room, sheet.tick_points) for text in labels])
     axes.grid(False)

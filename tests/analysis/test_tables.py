@@ -10,7 +10,8 @@ from rich.cells import cell_len
 
 from lpmsim import Metric
 from lpmsim.analysis.summary import notes_of
-from lpmsim.analysis.tables import format_table, latex_text, select_columns
+from lpmsim.analysis.tables import format_table, select_columns
+from lpmsim.core.text import latex_text
 from tests.analysis.folders import AWKWARD, METRICS, grid, make_run, noisy
 
 
