@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lpmsim.core.convert import as_graph
+from lpmsim.core.convert import simplified
 from lpmsim.core.errors import InputError
 from lpmsim.core.graph import Graph
 from lpmsim.core.options import Steps
 from lpmsim.geometry.points import kd_tree
-from lpmsim.geometry.shortest_paths import Embedding, sp_memory, sp_positions
+from lpmsim.geometry.shortest_paths import Embedding, rough_positions, sp_memory, sp_positions
 from lpmsim.kernels.jit import aligned_empty, in_threads, one_blas_thread
 from lpmsim.kernels.likelihood import PAIR_ROWS, block_losses, measure_cells, share_out
 from lpmsim.kernels.primitives import ROW
@@ -93,7 +93,7 @@ def refine(graph: Graph, start: Embedding, hidden: Any = None, steps: int = STEP
     Pairs in different groups of `start` do not count either.
     """
     with one_blas_thread():
-        climb = Climb(graph, start, None if hidden is None else as_graph(hidden))
+        climb = Climb(graph, start, None if hidden is None else simplified(hidden)[0])
         climb.advance_to(steps)
         return climb.fit()
 
@@ -107,7 +107,7 @@ def positions_of_any_dimension(graph: Graph) -> Embedding:
 
 def _by_likelihood(graph: Graph) -> Embedding:
     """Add coordinates while they raise the likelihood of the edges by more than chance would."""
-    hops = sp_positions(graph, _MOST_DIMENSIONS, landmarks=_landmarks(graph.n))
+    hops = rough_positions(graph, _MOST_DIMENSIONS, _landmarks(graph.n) or _LANDMARKS // 2)
     least_gain = _LEAST_GAIN * np.count_nonzero(graph.degrees)
     best = Climb(graph, Embedding(hops.positions[:, :1], hops.groups))
     for d in range(2, _MOST_DIMENSIONS + 1):
@@ -121,7 +121,7 @@ def _by_likelihood(graph: Graph) -> Embedding:
 
 def _by_spread(graph: Graph) -> Embedding:
     """Keep the hop coordinates that vary much, and refine the leading ones. That takes one climb."""
-    hops = sp_positions(graph, _HOP_DIMENSIONS, landmarks=_LANDMARKS)
+    hops = rough_positions(graph, _HOP_DIMENSIONS, _LANDMARKS)
     variances = hops.positions.var(0)
     kept = hops.positions[:, variances >= _LEAST_VARIANCE * variances.max()]
     leading, further = np.hsplit(kept, [_MOST_DIMENSIONS])

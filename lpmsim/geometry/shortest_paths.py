@@ -13,12 +13,16 @@ from lpmsim.core.graph import Graph, read_only
 from lpmsim.core.options import Count
 from lpmsim.geometry.eigenpairs import Matrix, eigenpairs
 from lpmsim.geometry.hops import MOST_NODES, HopMethod, hop_distances, hops_from
+from lpmsim.geometry.points import widened
 from lpmsim.kernels.hops import search_within
+from lpmsim.kernels.jit import one_blas_thread
 from lpmsim.kernels.lanczos import SCALING
 
 MOST_DISTANCES = MOST_NODES["bfs"] ** 2
 SMALL = 48  # up to this size, a component costs less than the calls that would single it out
 BLOCK = 2**16  # distances squared at a time
+
+Scaling = Callable[[np.ndarray, int], np.ndarray]  # from distances and d to positions
 
 
 class Embedding(NamedTuple):
@@ -28,7 +32,11 @@ class Embedding(NamedTuple):
 
 
 def by_component(
-    graph: Graph, d: int, embed_connected: Callable[[Graph], np.ndarray | Embedding], small: int = 16
+    graph: Graph,
+    d: int,
+    embed_connected: Callable[[Graph], np.ndarray | Embedding],
+    small: int = 16,
+    scaling: Scaling | None = None,
 ) -> Embedding:
     """Embed each component by itself with `embed_connected`, which returns a row for each node.
 
@@ -45,7 +53,7 @@ def by_component(
     is_small = (sizes > 1) & (sizes <= small)
     if np.count_nonzero(is_small):
         positions[order[is_small.repeat(sizes)]] = _scale_small(
-            graph, bounds[:-1][is_small], sizes[is_small], d
+            graph, bounds[:-1][is_small], sizes[is_small], d, scaling or classical_mds
         )
     large = (sizes > small).nonzero()[0].tolist()
     ordered = graph.in_traversal_order() if large else graph
@@ -61,19 +69,21 @@ def by_component(
     return Embedding(positions, groups)
 
 
-def _scale_small(graph: Graph, starts: np.ndarray, sizes: np.ndarray, d: int) -> np.ndarray:
+def _scale_small(graph: Graph, starts: np.ndarray, sizes: np.ndarray, d: int, scaling: Scaling) -> np.ndarray:
     """Algorithm 1's positions in these runs of the traversal, one component after another."""
     ends = (sizes * sizes).cumsum().tolist()
     hops, work = np.empty(ends[-1], np.uint8), (np.empty(graph.n, np.uint32), np.empty(graph.n, np.int32))
     search_within(graph.indptr, graph.indices, graph.traversal.order, starts, sizes, *work, hops)
     shapes = hops.tobytes()
-    return np.concatenate([_scale_shape(shapes[start:end], d) for start, end in pairwise([0, *ends])])
+    return np.concatenate(
+        [_scale_shape(shapes[start:end], d, scaling) for start, end in pairwise([0, *ends])]
+    )
 
 
 @lru_cache(1024)
-def _scale_shape(hops: bytes, d: int) -> np.ndarray:
+def _scale_shape(hops: bytes, d: int, scaling: Scaling) -> np.ndarray:
     """A sparse graph has very many small components, of few shapes."""
-    return classical_mds(np.frombuffer(hops, np.uint8).reshape(math.isqrt(len(hops)), -1), d)
+    return scaling(np.frombuffer(hops, np.uint8).reshape(math.isqrt(len(hops)), -1), d)
 
 
 def _part(ordered: Graph, start: int, end: int) -> Graph:
@@ -95,15 +105,30 @@ def classical_mds(distances: np.ndarray, d: int) -> np.ndarray:
     return eigenpairs(matrix, len(hops), SCALING, d).vectors
 
 
+def _mds_by_lapack(distances: np.ndarray, d: int) -> np.ndarray:
+    """`classical_mds` for a few points."""
+    # Where eigenvalues tie, LAPACK's vectors would follow the order of the points.
+    order = np.random.default_rng(0).permutation(len(distances))
+    squares = np.square(distances[order][:, order], dtype=float)
+    means = squares.mean(axis=0)
+    values, vectors = np.linalg.eigh((means + means[:, None] - means.mean() - squares) / 2)
+    positions = (vectors * np.sqrt(values * (values > 1e-6 * values[-1])))[order.argsort(), : -d - 1 : -1]
+    return widened(positions, d)
+
+
 def landmark_mds(
-    graph: Graph, d: int, count: int, distances_from: Callable[[Graph, np.ndarray], np.ndarray] = hops_from
+    graph: Graph,
+    d: int,
+    count: int,
+    distances_from: Callable[[Graph, np.ndarray], np.ndarray] = hops_from,
+    scaling: Scaling = classical_mds,
 ) -> np.ndarray:
     """n x d centred positions of a connected graph: MDS places the landmarks, and they place the rest."""
     # Even steps through a breadth-first order spread the landmarks as the nodes are spread, with no
     # random draw. That numbering also keeps the searches in the cache.
     landmarks = (2 * np.arange(count) + 1) * graph.n // (2 * count)
     distances = distances_from(graph.in_traversal_order(), landmarks)
-    anchors = classical_mds(distances[:, landmarks], d)
+    anchors = scaling(distances[:, landmarks], d)
     spreads = np.square(anchors).sum(axis=0)
     weights = np.divide(anchors, -2 * spreads, out=np.zeros_like(anchors), where=spreads > 0)
     positions = np.empty((graph.n, d))
@@ -129,6 +154,22 @@ def sp_positions(
         return classical_mds(hop_distances(part, hops), d)
 
     return graph.shared(("sp", d, hops, landmarks), lambda: by_component(graph, d, embed_connected, SMALL))
+
+
+def rough_positions(graph: Graph, d: int, landmarks: int) -> Embedding:
+    """Landmark MDS of every component, as a start for other methods.
+
+    It does without the Lanczos kernel and the all-pairs search, which would double a first run's wait.
+    """
+    sp_memory(graph.n, graph.edges, landmarks, d=d)
+
+    def embed_connected(part: Graph) -> np.ndarray:
+        return landmark_mds(part, d, min(landmarks, part.n), scaling=_mds_by_lapack)
+
+    with one_blas_thread():
+        return graph.shared(
+            ("rough", d, landmarks), lambda: by_component(graph, d, embed_connected, SMALL, _mds_by_lapack)
+        )
 
 
 def sp_memory(

@@ -89,7 +89,7 @@ def is_claimed(entry: Path) -> bool:
 
 
 @contextmanager
-def turn_to_write(entry: Path, meanwhile: Callable[[], bool] = bool) -> Iterator[None]:
+def turn_to_write(entry: Path, meanwhile: Callable[[], bool]) -> Iterator[None]:
     """Wait until `entry` exists or is this process's to write. `meanwhile` says if it found other work."""
     claim = entry.with_suffix(".claim")
     if not _wait_for(entry, claim, meanwhile):

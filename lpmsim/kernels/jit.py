@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache, wraps
+from functools import cache, partial, wraps
 from typing import Any, TypeVar, cast
 
 import numba
@@ -35,6 +35,7 @@ _REORDERING = ("arcp", "contract", "nsz", "reassoc")
 _FLAGS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 _POOL_NAME = "lpmsim-fit"
 _CACHE = cache_folder("kernels")
+_under_way: list[object] = []  # the kernel that is being compiled, and those that it has called
 _blas_lock, _blas_users, _blas_limits = threading.Lock(), list[None](), list[Any]()
 
 
@@ -64,14 +65,26 @@ def _compiled(function: Function, fastmath: tuple[str, ...]) -> Function:
 
     def in_turn(signature: Any) -> Any:
         with global_compiler_lock, _without_garbage_collection():
-            entry = entries.entry(signature, dispatcher.targetctx)
+            entry = dispatcher.entry(signature)
             if not os.path.exists(entry):
                 logging.getLogger("lpmsim.progress").info("compiling, on this first run only")
-            with turn_to_write(entry):
-                return compile_or_load(signature)
+            _under_way.append(entry)
+            try:
+                with turn_to_write(entry, _compile_another):
+                    return compile_or_load(signature)
+            finally:
+                _under_way.pop()
 
+    dispatcher.entry = partial(entries.entry, context=dispatcher.targetctx)
     dispatcher.compile = in_turn
     return cast(Function, dispatcher)
+
+
+def _compile_another() -> bool:
+    """Only a process that holds no claim takes on more, so that no two can wait for each other."""
+    from lpmsim.kernels.ahead import compile_one
+
+    return len(_under_way) == 1 and compile_one()
 
 
 def _interpreted(function: Function) -> Function:

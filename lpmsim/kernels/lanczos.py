@@ -8,7 +8,6 @@ For each of its rows, `band` holds the tridiagonal matrix's diagonal entry and t
 The whole method is one kernel, since on small graphs calls from Python would cost more than the sums.
 """
 
-
 import numba
 import numpy as np
 

@@ -56,7 +56,7 @@ def test_dtypes_index_widths_and_stored_zeros_change_nothing():
     zeros = sparse.csr_array(dense + 1)
     zeros.data -= 1
     forms = [dense.astype(kind) for kind in (bool, np.int8, np.uint64, np.float16, ">f8")]
-    forms += [dense.tolist(), np.asfortranarray(dense), np.triu(dense), -2.5 * dense + np.eye(70)]
+    forms += [dense.tolist(), np.asfortranarray(dense), np.triu(dense), 2.5 * dense + np.eye(70)]
     forms += [wide, zeros, sparse.csc_matrix(dense), sparse.lil_array(dense), sparse.tril(expected)]
     for form in forms:
         assert_same(as_graph(form), expected)
@@ -106,3 +106,58 @@ def test_writing_into_the_adjacency_leaves_the_graph_alone():
     assert_same(graph, graph.private().adjacency)
     with pytest.raises(ValueError, match="read-only"):
         graph.component_of[0] = 1
+
+
+@pytest.mark.parametrize(
+    ("indptr", "indices", "message"),
+    [
+        ([0, 1, 2, 2], [1, 2], "node 0 lists node 1, which does not list it"),
+        ([0, 0, 1, 2], [0, 1], "node 1 lists node 0, which does not list it"),
+        ([0, 1, 2, 3], [1, 2, 0], "does not list it"),
+        ([0, 2, 3], [0, 1, 0], "node 0 lists itself"),
+        ([0, 2, 4], [1, 1, 0, 0], "twice"),
+        ([1, 0, 2, 1], [0, 1, 3, 4], "swapped"),
+        ([0, 3, 2], [1, 0], "should rise"),
+        ([], [], "should rise"),
+        ([0, 1, 2], [2, 0], "from 0 to 1"),
+        ([0, 1, 2], [-1, 0], "from 0 to 1"),
+        ([0, 1, 2], [2**32 + 1, 0], "from 0 to 1"),
+        ([0, 1, 2], [1.5, 0], "integers"),
+        ([[0, 1], [1, 0]], [], "as_graph"),
+    ],
+)
+def test_lists_that_are_no_graph_are_refused(indptr, indices, message):
+    with pytest.raises(InputError, match=message):
+        Graph(indptr, indices)
+
+
+@settings(derandomize=True, deadline=None, max_examples=100)
+@given(st.integers(1, 6), st.booleans(), st.integers(0, 2**32))
+def test_lists_are_taken_exactly_when_they_are_a_graph(n, nearly, seed):
+    rng = np.random.default_rng(seed)
+    dense = np.triu(rng.random((n, n)) < 0.6, 1)
+    dense |= dense.T
+    dense[tuple(rng.integers(n, size=2))] ^= nearly
+    matrix = sparse.csr_array(dense)
+    indices = np.concatenate([rng.permutation(row) for row in np.split(matrix.indices, matrix.indptr[1:-1])])
+    expected = scipy_graph(n, *dense.nonzero())
+    assert_same(Graph.from_csr(matrix.indptr, indices), expected)
+    if nearly:
+        with pytest.raises(InputError):
+            Graph(matrix.indptr, indices)
+    else:
+        assert_same(Graph(matrix.indptr, indices), expected)
+
+
+def test_the_callers_lists_stay_the_callers():
+    indptr, indices = np.array([0, 1, 2]), np.array([1, 0], np.int32)
+    graph = Graph(indptr, indices)
+    indices[:] = 10**9
+    assert graph.indices.tolist() == [1, 0]
+
+
+def test_the_memo_counts_each_array_once():
+    graph, block = as_graph(nx.path_graph(3)), np.zeros(10**5)
+    graph.shared("one", lambda: (block, {"again": block, "graph": graph}))
+    graph.private().shared("another", lambda: sparse.csr_array(np.ones((100, 1000))))
+    assert graph.memo.nbytes == pytest.approx(8 * 10**5 + 12 * 10**5, rel=0.01)

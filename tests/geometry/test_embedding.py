@@ -7,6 +7,7 @@ import pytest
 from scipy.spatial import procrustes
 from scipy.spatial.distance import cdist
 
+import lpmsim
 from lpmsim import Graph, InputError, NotApplicable, as_graph, embed, hop_distances, sample_lpm
 from lpmsim.geometry import spectral
 from lpmsim.geometry.shortest_paths import classical_mds, sp_memory, sp_positions
@@ -161,3 +162,15 @@ def test_the_paper_s_algorithms_do_not_import_scipy_s_solvers():
         "sys.exit('scipy.sparse' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+@pytest.mark.parametrize("q", [None, 0.3, 1e-9])
+@pytest.mark.parametrize("model", [{"h_g": 0.01}, {"h_g": 0.1, "d": 2}, {"h_g": 0.3, "d": 2, "alpha": 0.2}])
+def test_strong_pairs_give_the_same_thresholded_graph(monkeypatch, model, q):
+    graph = lpmsim.sample_lpm(700, **model).graph
+    graphs = []
+    for rank in 0, 10**9:
+        monkeypatch.setattr(spectral, "_HIGH_RANK", rank)
+        graphs.append(thresholded(graph, q, 0.01))
+    np.testing.assert_array_equal(graphs[0].indptr, graphs[1].indptr)
+    np.testing.assert_array_equal(graphs[0].indices, graphs[1].indices)

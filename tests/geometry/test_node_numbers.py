@@ -1,0 +1,43 @@
+"""No estimator may learn from how the nodes are numbered."""
+
+import numpy as np
+import pytest
+
+import lpmsim
+from lpmsim.registry import ESTIMATORS
+
+N = 400
+ORACLES = {"nw-oracle", "nw-perturbed"}  # they do not look at the graph
+OPTIONS = {"enw": {"positions": lpmsim.embed}}
+CASES = [(name, OPTIONS.get(name, {})) for name in ESTIMATORS["regression"] if name not in ORACLES]
+CASES += [("enw-sp", {"d": 2, "landmarks": 32}), ("enw-mle", {"d": 2}), ("enw-lar", {"split": True})]
+
+
+def hubs_and_leaves(rng):
+    return lpmsim.Graph.from_edges(N, np.r_[0, 1, 3:N], np.r_[1, 2, rng.integers(3, size=N - 3)])
+
+
+def complete(rng):
+    return lpmsim.as_graph(1 - np.eye(N))
+
+
+def isolated(rng):
+    return lpmsim.Graph.from_edges(N, *rng.choice(N, (2, N // 10)))
+
+
+def squared_errors(graph, labels, hidden, name, options):
+    return (lpmsim.predict(graph, np.where(hidden, np.nan, labels), name, **options) - labels)[hidden] ** 2
+
+
+@pytest.mark.parametrize("make", [hubs_and_leaves, complete, isolated])
+@pytest.mark.parametrize(("name", "options"), CASES, ids=str)
+def test_renumbering_leaves_the_error_alone(make, name, options):
+    """The labels follow the node number, of which the graph says nothing."""
+    rng = np.random.default_rng(0)
+    graph, labels, hidden, order = make(rng), np.arange(N) / N, rng.random(N) < 0.4, rng.permutation(N)
+    given = squared_errors(graph, labels, hidden, name, options)
+    shuffled = lpmsim.Graph.from_edges(N, *order.argsort()[[graph.sources, graph.indices]])
+    errors = squared_errors(shuffled, labels[order], hidden[order], name, options)
+    differences = errors[order[hidden[order]].argsort()] - given
+    standard_error = differences.std() / np.sqrt(len(differences))
+    assert abs(differences.mean()) < 4 * standard_error + 0.01 * labels.var()
