@@ -26,6 +26,8 @@ def isolated(rng):
 
 
 def squared_errors(graph, labels, hidden, name, options):
+    if ".covariates:" in ESTIMATORS["regression"][name]:
+        options = {"covariates": np.cos(1e6 * labels)[:, None]}  # noise that moves with its node
     return (lpmsim.predict(graph, np.where(hidden, np.nan, labels), name, **options) - labels)[hidden] ** 2
 
 

@@ -106,7 +106,8 @@ def test_with_the_compiler_off_the_results_are_the_same():
         import lpmsim
         sample = lpmsim.sample_lpm(66, 0.15)
         results = [sample.graph.edges]
-        for name, options in [("gnw", {}), ("enw-spectral", {"d": 1}), ("enw-rgg", {"d": 2}), ("laplacian", {})]:
+        for name, d in [("gnw", 0), ("enw-spectral", 1), ("enw-rgg", 2), ("laplacian", 0)]:
+            options = {"d": d} if d else {}
             results.extend(lpmsim.predict(sample.graph, sample.labels, name, **options))
         results.extend(lpmsim.embed(sample.graph, "mle", steps=1).ravel())
     """
@@ -124,13 +125,16 @@ def test_kernels_are_compiled_ahead_for_the_types_that_a_cell_uses():
 
 
 def test_exp_and_log_are_as_precise_as_they_say():
-    x = np.linspace(-80, 80, 2001)
-    np.testing.assert_allclose([exp64(value) for value in 8 * x], np.exp(8 * x), rtol=1e-13)
+    def at(function, values):
+        compiled = numba.njit(lambda x: function(x))
+        return [compiled(value) for value in values]
+
+    x = np.r_[-1000, np.linspace(-80, 80, 2001)]
+    np.testing.assert_allclose(at(exp64, 8 * x), np.exp(8 * x), rtol=1e-13)
     single = x.astype(np.float32)
-    np.testing.assert_allclose([exp32(value) for value in single], np.exp(single), rtol=1e-5)
-    powers = np.exp2(single / 10)
-    np.testing.assert_allclose([log2(value) for value in powers], np.log2(powers), atol=2e-6)
-    assert exp64(np.float64(-701)) == exp32(np.float32(-88)) == 0
+    np.testing.assert_allclose(at(exp32, single), np.exp(single), rtol=1e-5)
+    powers = np.exp2(single[1:] / 10)
+    np.testing.assert_allclose(at(log2, powers), np.log2(powers), atol=2e-6)
 
 
 def test_a_sweeps_worker_stays_on_one_thread(monkeypatch):

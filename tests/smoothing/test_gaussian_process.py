@@ -31,12 +31,13 @@ def test_sharing_sites_costs_little(monkeypatch):
 @pytest.mark.parametrize("sites", [800, N])
 def test_a_nodes_own_label_does_not_move_its_prediction(monkeypatch, sites):
     monkeypatch.setattr(module, "MOST_SITES", sites)
+    line = POINTS[:, :1]  # in more dimensions, every label has a say in the metric
     nodes, labels = np.flatnonzero(~np.isnan(NOISE))[100:104], F + NOISE
 
     def moves(node):
         changed = labels + 0.3 * (np.arange(N) == node)
-        return (gaussian_process(POINTS, GROUPS, changed, LANDMARKS) - before)[node] / 0.3
+        return (gaussian_process(line, GROUPS, changed, LANDMARKS) - before)[node] / 0.3
 
-    before = gaussian_process(POINTS, GROUPS, labels, LANDMARKS)
-    leverage = 15 / 2000  # about what they would move by, if the label counted
+    before = gaussian_process(line, GROUPS, labels, LANDMARKS)
+    leverage = 8 / 2000  # about what they would move by, if the label counted
     assert np.mean([abs(moves(node)) for node in nodes]) < 0.15 * leverage
