@@ -47,10 +47,11 @@ if TYPE_CHECKING:
     from lpmsim.tasks.graphon.estimate import estimate_matrix as estimate_matrix
     from lpmsim.tasks.graphon.fit import GraphonFit as GraphonFit
     from lpmsim.tasks.graphon.fit import Posterior as Posterior
+    from lpmsim.tasks.regression.predict import PredictionReport as PredictionReport
+    from lpmsim.tasks.regression.predict import fit_regression as fit_regression
     from lpmsim.tasks.regression.predict import predict as predict
-    from lpmsim.tasks.regression.report import PredictionReport as PredictionReport
-    from lpmsim.tasks.regression.report import prediction_report as prediction_report
-    from lpmsim.tasks.regression.task import Prediction as Prediction
+    from lpmsim.tasks.regression.predict import prediction_report as prediction_report
+    from lpmsim.tasks.regression.scoring import Prediction as Prediction
 
 _HOMES = {
     "analysis.run": ["Run", "load"],
@@ -73,9 +74,8 @@ _HOMES = {
     "tasks.communities.fit": ["BlockFit"],
     "tasks.graphon.estimate": ["estimate_graphon", "estimate_matrix"],
     "tasks.graphon.fit": ["GraphonFit", "Posterior"],
-    "tasks.regression.predict": ["predict"],
-    "tasks.regression.report": ["PredictionReport", "prediction_report"],
-    "tasks.regression.task": ["Prediction"],
+    "tasks.regression.predict": ["PredictionReport", "fit_regression", "predict", "prediction_report"],
+    "tasks.regression.scoring": ["Prediction"],
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
 

@@ -1,5 +1,6 @@
-"""Cross-validation folds, and combining predictors by non-negative least squares over them."""
+"""Cross-validation on a graph: folds, duplicated nodes, and weights and intervals from its errors."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from lpmsim.core.graph import Graph
 
 FOLDS = 15  # with the fit to all labels, 16 columns
+_MOST_COPIES = 8  # a label that more nodes have is an ordinary value, which two may share by chance
 
 
 class Folds(NamedTuple):
@@ -24,13 +26,29 @@ class Folds(NamedTuple):
         fold_of = np.full(len(labels), FOLDS)
         fold_of[rng.permutation(np.flatnonzero(known))] = np.arange(known.sum()) % FOLDS
         trains = (known[:, None] & (fold_of[:, None] != np.arange(FOLDS + 1))).astype(float)
-        filled = np.where(known, labels, 0.0)
-        means = filled @ trains / trains.sum(0).clip(1)
-        return cls(fold_of, trains, means, trains * (filled[:, None] - means))
+        return cls(fold_of, trains, *_centred(labels, trains))
+
+    def with_labels(self, labels: np.ndarray) -> "Folds":
+        """The same folds for other values at the same nodes."""
+        return Folds(self.fold_of, self.trains, *_centred(labels, self.trains))
 
     def held_out(self, columns: np.ndarray) -> np.ndarray:
         """Each node's entry in its own column of an n x columns array."""
         return columns[np.arange(len(columns)), self.fold_of]
+
+    def grams(self, columns: np.ndarray) -> np.ndarray:
+        """For each fold, the inner products of the n x p `columns` over its training nodes."""
+        parts = (columns[self.fold_of == fold] for fold in range(FOLDS))
+        own = np.array([*(part.T @ part for part in parts), np.zeros((columns.shape[1],) * 2)])
+        return own.sum(0) - own
+
+
+def _centred(labels: np.ndarray, trains: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    filled = np.nan_to_num(labels)
+    means = filled @ trains / trains.sum(0).clip(1)
+    centred = filled[:, None] - means
+    centred *= trains
+    return means, centred
 
 
 def informed(graph: Graph, labels: np.ndarray) -> np.ndarray:
@@ -39,30 +57,111 @@ def informed(graph: Graph, labels: np.ndarray) -> np.ndarray:
     return np.bincount(graph.component_of, known)[graph.component_of] > known
 
 
-_RIDGE = 2.0  # the prior precision of each weight
-_CAUTION = 0.85  # the prior odds against fitted weights are the number of labels to this power
+def originals(graph: Graph, labels: np.ndarray) -> np.ndarray:
+    """For each node, the first of its duplicates: itself, for most. One would give away another's label.
+
+    Duplicates have the same label and the same neighbours. For a common label that may be chance, so all the
+    nodes with those neighbours must have it. For a rare one, one's neighbours need only include the other's.
+    """
+    original, known = np.arange(graph.n), np.flatnonzero(~np.isnan(labels))
+    _, first, value, counts = np.unique(labels[known], True, True, True)
+    if len(counts) in (1, len(known)):
+        return original
+    rare = counts[value] <= np.clip(len(known) // 10, 2, _MOST_COPIES)
+    unlabelled = np.isnan(labels) & (graph.degrees > 0)
+    twinned = np.zeros(graph.n, bool)
+    for twins in _twin_classes(graph):
+        twinned |= np.isin(twins, twins[known])
+        _, head, group, sizes = np.unique(twins[known] * len(counts) + value, True, True, True)
+        unanimous = (sizes[group] == np.bincount(twins)[twins[known]]) & (graph.degrees[known] > 0)
+        original[known] = np.minimum(original[known], np.where(unanimous | rare, known[head[group]], graph.n))
+
+    later = rare & (known != known[first[value]])
+    nodes, firsts = known[later], known[first[value[later]]]
+    if len(nodes):
+        adjacency = graph.adjacency
+        common = (adjacency[nodes] * adjacency[firsts]).sum(1) + adjacency[nodes, firsts]
+        within = common >= np.minimum(graph.degrees[nodes], graph.degrees[firsts]).clip(1)
+        original[nodes[within]] = firsts[within]
+    # Where most of the nodes to predict have labelled twins too, learning from a twin is the job itself.
+    if 2 * np.count_nonzero(twinned & unlabelled) > np.count_nonzero(unlabelled):
+        return np.arange(graph.n)
+    return original[original]
 
 
-def stacking_weights(
-    members: np.ndarray, target: np.ndarray, folds: Folds, presets: np.ndarray, odds: np.ndarray
-) -> np.ndarray:
-    """columns x members: the weights that predict `target` on each column's training nodes.
+def _twin_classes(graph: Graph) -> list[np.ndarray]:
+    """Two numberings in which nodes with the same neighbours agree: if not joined, and if joined."""
+    keys = np.random.default_rng(0).integers(2**64, size=graph.n, dtype=np.uint64)
+    sums = np.diff(np.r_[np.uint64(0), keys[graph.indices]].cumsum()[graph.indptr])
+    return [np.unique(each, return_inverse=True)[1] for each in (sums, sums + keys)]
+
+
+def without_copies(labels: np.ndarray, original: np.ndarray) -> np.ndarray:
+    return np.where(original == np.arange(len(labels)), labels, np.nan)
+
+
+class Prior(NamedTuple):
+    """What to believe of members' weights before seeing how well they predict."""
+
+    presets: np.ndarray  # rows of weights; fitted ones are drawn towards the first
+    odds: np.ndarray  # of each preset
+    precision: float  # of each fitted weight
+    caution: float  # the odds against fitted weights are the number of labels to this power
+
+
+def stacking_weights(members: np.ndarray, target: np.ndarray, folds: Folds, prior: Prior) -> np.ndarray:
+    """columns x members: the non-negative weights that predict `target` on each column's training nodes.
 
     Fitted weights carry noise of their own, which can cost more than a good member's whole error. So they
-    are drawn towards the first of the `presets` (rows of weights, with prior `odds`), and then averaged
-    with all of them by posterior probability.
+    are averaged with the presets, by posterior probability.
     """
-    return np.array([_weights(members[rows], target[rows], presets, odds) for rows in folds.trains.T > 0])
+    grams = folds.grams(np.column_stack([members, target]))
+    return np.array([_weights(*each, prior) for each in zip(grams, folds.trains.sum(0), strict=True)])
 
 
-def _weights(members: np.ndarray, target: np.ndarray, presets: np.ndarray, odds: np.ndarray) -> np.ndarray:
+def _weights(gram: np.ndarray, count: float, prior: Prior) -> np.ndarray:
     from scipy.optimize import nnls
-    from scipy.special import softmax
 
-    errors, count = np.linalg.norm(target - presets @ members.T, axis=1), len(target)
-    if errors.min() == 0:
+    # Any square root of the Gram matrix gives the same errors as the rows themselves.
+    squares, axes = np.linalg.eigh(gram)
+    root = np.sqrt(squares.clip(0))[:, None] * axes.T
+    members, target, presets = root[:, :-1], root[:, -1], prior.presets
+    errors = np.linalg.norm(target - presets @ members.T, axis=1)
+    if errors.min() <= 1e-6 * math.sqrt(max(squares[-1], 0)):
         return presets[errors.argmin()]
-    ridge = errors[0] * np.sqrt(_RIDGE / count)
-    fitted, error = nnls(np.r_[members, ridge * np.eye(members.shape[1])], np.r_[target, ridge * presets[0]])
-    trust = softmax(np.log(np.r_[odds, count**-_CAUTION]) - count * np.log(np.r_[errors, error]))
-    return trust @ np.vstack([presets, fitted])
+    ridge = errors[0] * math.sqrt(prior.precision / count)
+    fitted, error = nnls(
+        np.vstack([members, ridge * np.eye(members.shape[1])]), np.concatenate([target, ridge * presets[0]])
+    )
+    evidence = np.log(np.append(prior.odds, count**-prior.caution)) - count * np.log(np.append(errors, error))
+    trust = np.exp(evidence - evidence.max())
+    return trust @ np.vstack([presets, fitted]) / trust.sum()
+
+
+def errors_at_labels(estimates: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """At each labelled node. Without an estimate, the prediction is the mean of the other labels."""
+    known = ~np.isnan(labels)
+    seen, count = labels[known], known.sum()
+    from_mean = (seen - seen.mean()) * count / max(count - 1, 1)
+    return np.where(np.isnan(estimates[known]), from_mean, seen - estimates[known])
+
+
+def conformal_margins(estimates: np.ndarray, labels: np.ndarray, level: float) -> np.ndarray:
+    """Half the width of each node's interval, from n `estimates` made without their own labels.
+
+    Nodes with and without an estimate are calibrated apart. A group with too few labels borrows the errors
+    that the mean makes over all labelled nodes.
+    """
+    errors, known = errors_at_labels(estimates, labels), ~np.isnan(labels)
+    margins = np.empty(len(labels))
+    for group in (np.isnan(estimates), ~np.isnan(estimates)):
+        if (margin := _conformal_quantile(errors[group[known]], level)) == np.inf and group.any():
+            margin = _conformal_quantile(errors_at_labels(np.full(len(labels), np.nan), labels), level)
+        margins[group] = margin
+    return margins
+
+
+def _conformal_quantile(errors: np.ndarray, level: float) -> float:
+    """What one more error like these stays within, with probability `level` or more."""
+    rank = max(math.ceil(round(level * (len(errors) + 1), 9)), 1)
+    return float(np.partition(np.abs(errors), rank - 1)[rank - 1]) if rank <= len(errors) else np.inf

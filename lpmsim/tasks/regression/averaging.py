@@ -13,7 +13,7 @@ from lpmsim.core.options import Count, Dimension, NonNegative, Positive, Steps
 from lpmsim.core.sample import DEFAULT_SETTING, Setting
 from lpmsim.geometry.hops import MOST_NODES, HopMethod, hop_distances
 from lpmsim.geometry.lar import lar_memory, lar_positions
-from lpmsim.geometry.mle import STEPS, mle_memory, mle_positions
+from lpmsim.geometry.mle import STEPS, mle_memory, mle_positions, positions_of_any_dimension
 from lpmsim.geometry.points import angles_of, on_circle
 from lpmsim.geometry.rgg import rgg_memory, rgg_positions
 from lpmsim.geometry.shortest_paths import Embedding, sp_memory, sp_positions
@@ -26,7 +26,12 @@ from lpmsim.smoothing.nadaraya_watson import (
     smoothing_memory,
 )
 from lpmsim.smoothing.windows import KERNELS, KernelName, Labels, as_lengths
-from lpmsim.tasks.regression.task import Prediction
+from lpmsim.tasks.regression.scoring import Prediction
+from lpmsim.tasks.regression.task import WithoutPositions
+
+_MOST_CHOSEN_DIMENSIONS = 4  # past it, averaging visits most pairs
+
+Disconnected = Literal["components", "skip"]
 
 
 @estimator(loo=True, smooth=True, memory=lambda size, options: 48 * size.n)
@@ -47,9 +52,6 @@ def gnw(
     y = Labels.of(labels)
     totals = neighbour_sums(graph.indptr, graph.indices, y.known, y.centred)
     return y.averages(totals, own_label=setting.scoring == "smooth")
-
-
-Disconnected = Literal["components", "skip"]
 
 
 def skip_if_disconnected(pieces: int, disconnected: Disconnected) -> None:
@@ -107,8 +109,7 @@ def _memory(size: Size, options: Values) -> float:
 def _true_positions(n: int, setting: Setting) -> Embedding:
     if setting.truth is None or setting.truth.positions is None:
         raise NotApplicable("it needs the true latent positions, which these data do not have")
-    positions = np.asarray(setting.truth.positions, float).reshape(n, -1)
-    return Embedding(positions, np.zeros(n, np.int32), setting.truth.circular)
+    return Embedding(setting.truth.positions, np.zeros(n, np.int32), setting.truth.circular)
 
 
 @estimator(loo=True, smooth=True, oracle=True, memory=_memory)
@@ -147,17 +148,35 @@ def nw_perturbed(
     return nw_on_embedding(truth._replace(positions=moved), labels, setting, kernel, tau, aligned=True)
 
 
-def _enw(first_stage: Callable[[Size, Values], float]) -> Callable[[Any], Any]:
+def _enw(first_stage: Callable[[Size, Values], float], revision: int = 1) -> Callable[[Any], Any]:
     """Declare an ENW estimator, given the peak bytes of its first stage."""
 
     def memory(size: Size, options: Values) -> float:
         averaging = smoothing_memory(size.n, options.get("d") or size.d, options["kernel"])
         return first_stage(size, options) + averaging
 
-    return estimator(loo=True, smooth=True, memory=memory)
+    return estimator(loo=True, smooth=True, memory=memory, revision=revision)
+
+
+def _dimension(graph: Graph, setting: Setting, d: int | None, landmarks: int | None = None) -> int:
+    """The user's, else the model's, else the one that the edges call for."""
+    if d or not isinstance(setting, WithoutPositions):
+        return d or setting.d
+    found = positions_of_any_dimension(graph).positions.shape[1]
+    return min(found, _MOST_CHOSEN_DIMENSIONS, landmarks - 1 if landmarks else found) or 1
+
+
+def _reporting_dimension(prediction: Prediction, setting: Setting, d: int | None) -> Prediction:
+    if d is None and isinstance(setting, WithoutPositions):
+        prediction.extras["dimension"] = np.shape(prediction.positions)[1]
+    return prediction
 
 
 def _hops_memory(method: Callable[..., float], size: Size, options: Values) -> float:
+    if options["landmarks"] and options["hops"] != "bfs":
+        raise InputError(
+            f'hops = "{options["hops"]}" has no effect with landmarks, which use a search from each'
+        )
     return method(size.n, size.edges, options["landmarks"], options["hops"], options["d"] or size.d)
 
 
@@ -176,8 +195,10 @@ def enw_sp(
     landmarks: Count | None = None,
 ) -> Prediction:
     """ENW on positions from shortest paths and classical MDS, Algorithm 1."""
-    embedding = sp_positions(graph, d or setting.d, hops=hops, landmarks=landmarks)
-    return nw_on_embedding(embedding, labels, setting, kernel, tau, disconnected)
+    embedding = sp_positions(graph, _dimension(graph, setting, d, landmarks), hops=hops, landmarks=landmarks)
+    return _reporting_dimension(
+        nw_on_embedding(embedding, labels, setting, kernel, tau, disconnected), setting, d
+    )
 
 
 @_enw(partial(_hops_memory, spectral_memory))
@@ -198,8 +219,12 @@ def enw_spectral(
 ) -> Prediction:
     """ENW on positions from the denoised and thresholded adjacency matrix, Algorithm 2."""
     skip_if_disconnected(graph.components, disconnected)
-    embedding = spectral_positions(graph, d or setting.d, q=q, rho_0=rho_0, hops=hops, landmarks=landmarks)
-    return nw_on_embedding(embedding, labels, setting, kernel, tau, disconnected)
+    embedding = spectral_positions(
+        graph, _dimension(graph, setting, d, landmarks), q=q, rho_0=rho_0, hops=hops, landmarks=landmarks
+    )
+    return _reporting_dimension(
+        nw_on_embedding(embedding, labels, setting, kernel, tau, disconnected), setting, d
+    )
 
 
 @_enw(lambda size, options: rgg_memory(size.n, size.edges, options["landmarks"], options["d"] or size.d))
@@ -216,11 +241,13 @@ def enw_rgg(
     landmarks: Count | None = None,
 ) -> Prediction:
     """ENW on positions from hops and common neighbours, for a box link (section 3.2.1)."""
-    embedding = rgg_positions(graph, d or setting.d, landmarks=landmarks)
-    return nw_on_embedding(embedding, labels, setting, kernel, tau, disconnected)
+    embedding = rgg_positions(graph, _dimension(graph, setting, d, landmarks), landmarks=landmarks)
+    return _reporting_dimension(
+        nw_on_embedding(embedding, labels, setting, kernel, tau, disconnected), setting, d
+    )
 
 
-@_enw(lambda size, options: lar_memory(size.n, size.edges))
+@_enw(lambda size, options: lar_memory(size.n, size.edges), revision=2)
 def enw_lar(
     graph: Graph,
     labels: np.ndarray,
@@ -297,13 +324,7 @@ def enw_hops(
     return nw_on_distances(hop_distances(graph, hops), labels, setting, kernel, tau)
 
 
-def _enw_mle_memory(size: Size, options: Values) -> float:
-    return mle_memory(size.n, size.edges) + smoothing_memory(
-        size.n, options["d"] or size.d, options["kernel"]
-    )
-
-
-@estimator(loo=True, smooth=True, memory=_enw_mle_memory)
+@_enw(lambda size, options: mle_memory(size.n, size.edges, options["d"] or size.d), revision=2)
 def enw_mle(
     graph: Graph,
     labels: np.ndarray,
@@ -317,5 +338,7 @@ def enw_mle(
     disconnected: Disconnected = "components",
 ) -> Prediction:
     """ENW on Algorithm 1's positions, refined by the likelihood of the edges under a fitted link."""
-    embedding = mle_positions(graph, d or setting.d, steps=steps)
-    return nw_on_embedding(embedding, labels, setting, kernel, tau, disconnected)
+    embedding = mle_positions(graph, _dimension(graph, setting, d), steps=steps)
+    return _reporting_dimension(
+        nw_on_embedding(embedding, labels, setting, kernel, tau, disconnected), setting, d
+    )

@@ -12,7 +12,7 @@ from lpmsim.kernels.jit import one_blas_thread
 from lpmsim.smoothing.graph_ridge import GraphRidge
 from lpmsim.smoothing.stacking import FOLDS, Folds, informed
 from lpmsim.smoothing.windows import Labels
-from lpmsim.tasks.regression.task import Prediction
+from lpmsim.tasks.regression.scoring import Prediction
 
 MAX_LEAVE_ONE_OUT_NODES = 4000
 _PENALTIES = np.geomspace(0.01, 1e4, 13)  # times the mean degree

@@ -1,131 +1,48 @@
-"""Node regression: hide labels, then score predictions against f, or against real labels."""
+"""The node-regression task: which labels are hidden, and the check that none leaks when all are shown."""
 
-import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import Field
 
-from lpmsim.core.declarations import EstimatorTraits, Metric, Values, task
+from lpmsim.core.declarations import EstimatorTraits, Values, asks_for, task
 from lpmsim.core.errors import InputError, NotApplicable
 from lpmsim.core.graph import Graph, read_only
+from lpmsim.core.replicate import private_copy
 from lpmsim.core.sample import Sample, Scoring, Setting, Trial
-from lpmsim.geometry.points import (
-    align_angles,
-    angles_of,
-    distances_between,
-    on_circle,
-    procrustes,
-    widened,
-)
+from lpmsim.geometry.hops import hops_from
+from lpmsim.geometry.points import distances_between
 from lpmsim.registry import EXAMPLES
+from lpmsim.tasks.regression.scoring import METRICS, Scorer, checked_values
+
+HOLDOUT = 0.2
+LEVEL = 0.9
+
+Share = Annotated[float, Field(gt=0, lt=1)]
+Missing = Literal["random", "degree", "hubs", "region"] | Callable[..., Any]
 
 
-@dataclass(frozen=True)
-class Prediction:
-    """A node-regression estimate."""
-
-    values: np.ndarray  # n floats; NaN = no information
-    tau: float | None = None  # the bandwidth, in the units of `positions` or `distances`
-    positions: np.ndarray | None = None  # n x d estimated positions
-    distances: np.ndarray | None = None  # n estimated distances from the first scored node
-    extras: dict[str, float] = field(default_factory=dict)  # figures particular to this estimator
-    groups: np.ndarray | None = None  # nodes in different groups are infinitely far apart
-    circular: bool = False  # `positions` lie on the unit circle, and distance is arc length
-    aligned: bool = False  # `positions` or `distances` are in the model's own frame and units
-    M1: float | None = None  # the averaging kernel is at least 1/2 up to M1 tau, for equation (52)
-
-
-def recovery_metrics(prediction: Prediction, sample: Sample, n: int, node: int) -> dict[str, float | None]:
-    """`tau`, and the errors of the positions and of the distances from `node`, in the model's units."""
-    metrics: dict[str, float | None] = {"tau": None if prediction.tau is None else float(prediction.tau)}
-    if sample.positions is None or (prediction.positions is None and prediction.distances is None):
-        return metrics
-    truth = np.asarray(sample.positions, float).reshape(n, -1)
-    true_distances = distances_between(truth, truth[node], sample.circular)
-
-    if prediction.positions is None:
-        distances = _checked_distances(prediction.distances, n)
-        scale = 1.0 if prediction.aligned else _best_scale(distances, true_distances)
-    else:
-        positions = _checked_positions(prediction.positions, n)
-        errors, scale = _position_errors(positions, prediction, truth, sample.circular)
-        largest = _largest(errors)
-        metrics["position_rmse"] = math.sqrt(errors @ errors / n)
-        metrics |= {"position_max": largest, "delta_bound": 2 * largest}
-        distances = distances_between(positions, positions[node], prediction.circular)
-        if prediction.groups is not None:
-            distances[prediction.groups != prediction.groups[node]] = np.inf
-
-    delta = _largest(np.abs(scale * distances - true_distances)) if _largest(distances) < np.inf else np.inf
-    metrics["delta"] = delta if delta < np.inf else None
-    if prediction.tau is not None:
-        tau = scale * float(prediction.tau)
-        metrics["tau"] = tau if scale > 0 else None
-        if prediction.M1 is not None:
-            metrics["recovery_failure"] = int(delta > prediction.M1 * tau / 2)
-    return metrics
-
-
-def _largest(values: np.ndarray) -> float:
-    return float(values[values.argmax()])  # on short arrays, several times faster than max
-
-
-def _position_errors(
-    positions: np.ndarray, prediction: Prediction, truth: np.ndarray, circular: bool
-) -> tuple[np.ndarray, float]:
-    """Each node's distance from its true position after alignment, and the scale that was applied.
-
-    Only the largest group is aligned. Nothing places the others relative to it, so they are charged
-    for a blind guess: the mean true position, or on the circle a quarter turn.
-    """
-    main: slice | np.ndarray = slice(None)
-    if prediction.groups is not None and not prediction.aligned:
-        names, sizes = np.unique(prediction.groups, return_counts=True)
-        main = prediction.groups == names[sizes.argmax()]
-    by_arc = circular and prediction.circular
-    positions, truth = widened(positions, truth.shape[1]), widened(truth, positions.shape[1])
-    if prediction.aligned:
-        placed, scale = positions, 1.0
-    elif by_arc:
-        placed, scale = on_circle(align_angles(angles_of(positions[main]), angles_of(truth[main]))), 1.0
-    else:
-        placed, scale = procrustes(positions[main], truth[main])
-    errors = distances_between(placed, truth[main], by_arc)
-    if isinstance(main, slice):
-        return errors, scale
-    blind = np.full(len(truth), math.pi / 2) if by_arc else distances_between(truth, truth.mean(axis=0))
-    blind[main] = errors
-    return blind, scale
-
-
-def _best_scale(distances: np.ndarray, true_distances: np.ndarray) -> float:
-    finite = np.isfinite(distances)
-    spread = np.square(distances[finite]).sum()
-    return float((distances[finite] * true_distances[finite]).sum() / spread) if spread > 0 else 0.0
-
-
-def _checked_positions(positions: np.ndarray, n: int) -> np.ndarray:
-    positions = np.asarray(positions, float)
-    if positions.ndim not in (1, 2) or len(positions) != n or np.count_nonzero(~np.isfinite(positions)):
-        raise ValueError(f"the estimated positions should be {n} rows of finite numbers")
-    return positions.reshape(n, -1)
-
-
-def _checked_distances(distances: np.ndarray | None, n: int) -> np.ndarray:
-    distances = np.asarray(distances, float)
-    if distances.shape != (n,) or not (distances >= 0).all():
-        raise ValueError(f"the estimated distances should be {n} numbers, none negative")
-    return distances
+@dataclass(frozen=True, repr=False, eq=False)
+class WithoutPositions(Setting):
+    """The Setting of data with no latent positions behind them. Built-in estimators then choose their d."""
 
 
 def _settle(options: Values, parameters: Values) -> Values:
-    if options["scoring"] != "holdout" and options["holdout"] is not None:
-        raise InputError(f'holdout has no effect under scoring = "{options["scoring"]}": leave it out')
-    return {**options, "holdout": options["holdout"] or (0.2 if options["scoring"] == "holdout" else None)}
+    one_node = parameters.get("x") is not None and "h_g" in parameters  # a latent position model's target
+    _check_hiding(options["scoring"], options["holdout"] is not None, options["missing"], one_node)
+    return {
+        **options,
+        "holdout": options["holdout"] or (HOLDOUT if options["scoring"] == "holdout" else None),
+    }
+
+
+def _check_hiding(scoring: Scoring, has_holdout: bool, missing: Missing, one_node: bool) -> None:
+    if (has_holdout or missing != "random") and (scoring != "holdout" or one_node):
+        where = "when the model has one node to score" if one_node else f'under scoring = "{scoring}"'
+        raise InputError(f"{'holdout' if has_holdout else 'missing'} has no effect {where}: leave it out")
 
 
 def _admit(traits: EstimatorTraits, options: Values) -> None:
@@ -138,19 +55,7 @@ def _admit(traits: EstimatorTraits, options: Values) -> None:
 
 
 @task(
-    metrics=[
-        Metric("mse", "lower", share=False),
-        Metric("r2", "higher", share=False),
-        Metric("uncovered", "lower", share=True, warning="of nodes had no prediction (NaN) and were guessed"),
-        Metric("tau", share=False),
-        Metric("position_rmse", "lower", share=False),
-        Metric("position_max", "lower", share=False),
-        Metric("delta", "lower", share=False),
-        Metric("delta_bound", "lower", share=False),
-        Metric("recovery_failure", "lower", share=True, whole=True),
-        Metric("estimate", share=False),
-        Metric("error", share=False, signed_error=True),
-    ],
+    metrics=METRICS,
     settle=_settle,
     admit=_admit,
     memory=lambda size, options: (64 + 40 * size.d) * size.n,
@@ -165,58 +70,56 @@ def regression(
     rng: np.random.Generator,
     *,
     scoring: Scoring = "holdout",
-    holdout: Annotated[float, Field(gt=0, lt=1)] | None = None,
+    holdout: Share | None = None,
     fallback: Literal["mean", "zero"] = "mean",
+    missing: Missing = "random",
+    level: Share = LEVEL,
 ) -> Trial:
-    """Predict the labels of nodes."""
-    share = holdout or 0.2
+    """Predict the labels of nodes. Estimators may ask for `setting`, `covariates` and `level`."""
+    graph, labels = _checked_data(sample, scoring)
+    if sample.target is not None:
+        _check_hiding(scoring, holdout not in (None, HOLDOUT), missing, one_node=True)
+        targets = np.array([sample.target])
+    else:
+        targets = (~np.isnan(labels if sample.f is None else sample.f)).nonzero()[0]
+        if len(targets) < 2:
+            raise InputError("node regression needs at least two known labels")
+        if scoring == "holdout":
+            targets = _hidden(sample, graph, targets, holdout or HOLDOUT, missing, rng)
+    hides = scoring == "holdout" or (scoring == "loo" and sample.target is not None)
+    if hides:
+        labels[targets] = np.nan
+
+    setting, d = (WithoutPositions, 1) if sample.positions is None else (Setting, sample.positions.shape[1])
+    scorer = Scorer(sample, labels, read_only(targets), scoring, fallback)
+    return Trial(
+        data=(graph, labels),
+        score=scorer.score,
+        context={"setting": setting(scoring, d, targets), "covariates": sample.covariates, "level": level},
+        oracle_context={"setting": setting(scoring, d, targets, sample)},
+        scored=scorer.scored,
+        verify=partial(_verify, graph, labels) if scoring == "loo" and not hides else None,
+        columns=lambda: {"scored": np.isin(np.arange(graph.n), targets)},
+        draw=scorer.draw,
+    )
+
+
+def _checked_data(sample: Sample, scoring: Scoring) -> tuple[Graph, np.ndarray]:
+    """The graph, and a copy of the labels."""
     if sample.graph is None or sample.labels is None:
         raise InputError("node regression needs a model that returns a graph and labels")
     n = sample.graph.n
-    for name in ("labels", "f"):
-        values = getattr(sample, name)
-        if values is not None and np.shape(values) != (n,):
-            raise InputError(f"the model's {name} have shape {np.shape(values)}: they should be ({n},)")
-        if values is not None and np.count_nonzero(np.isinf(values)):
+    for name in ("labels", "f", "positions", "covariates"):
+        if (values := getattr(sample, name)) is None:
+            continue
+        shape = (n,) if name in ("labels", "f") else (n, values.shape[1])
+        if values.shape != shape:
+            raise InputError(f"the model's {name} have shape {values.shape}: they should be {shape}")
+        if name != "positions" and np.count_nonzero(np.isinf(values)):
             raise InputError(f"the model's {name} hold an infinity")
     if sample.f is None and scoring == "smooth":
         raise InputError('scoring = "smooth" needs the true f: a label would be scored against itself')
-
-    labels = np.array(sample.labels, float)
-    truth = np.asarray(labels if sample.f is None else sample.f, float)
-    targets = read_only(_targets(sample, truth, scoring, share, rng))
-    truth = truth[targets]
-    if scoring == "holdout" or (scoring == "loo" and sample.target is not None):
-        labels[targets] = np.nan
-    baseline = _mean_of_other_labels(labels, targets) if fallback == "mean" or sample.f is None else None
-    d = 1 if sample.positions is None else np.size(sample.positions) // n
-    return Trial(
-        data=(sample.graph, labels),
-        score=partial(_score, sample, n, targets, truth, baseline),
-        context={"setting": Setting(scoring, d, targets), "covariates": sample.covariates},
-        oracle_context={"setting": Setting(scoring, d, targets, sample)},
-        verify=partial(_verify, sample.graph, labels) if scoring == "loo" else None,
-        columns=lambda: {"scored": np.isin(np.arange(n), targets)},
-    )
-
-
-def _verify(
-    graph: Graph, labels: np.ndarray, call: Callable[..., Any], traits: EstimatorTraits
-) -> str | None:
-    """A label is nudged too little to move a choice from a grid, which would show on one side only."""
-
-    def predictions(changed: np.ndarray) -> np.ndarray:
-        return np.nan_to_num(checked_values(call(graph, changed), graph.n))
-
-    base, nodes = predictions(labels), np.arange(graph.n)
-    up, down = (
-        np.array([(predictions(labels + step * (nodes == i)) - base)[i] for i in nodes[:50]]) / step
-        for step in (1e-3, -1e-3)
-    )
-    influence = np.minimum(up, down)
-    if np.median(influence) > 0.25 / graph.n or influence.max() > 0.25:
-        return "a node's prediction follows its own label"
-    return None
+    return sample.graph, np.array(sample.labels, float)
 
 
 def held_out_count(share: float, n: int) -> int:
@@ -224,57 +127,148 @@ def held_out_count(share: float, n: int) -> int:
     return min(max(round(share * n), 1), n - 1)
 
 
-def _targets(
-    sample: Sample, truth: np.ndarray, scoring: Scoring, share: float, rng: np.random.Generator
+def _hidden(
+    sample: Sample,
+    graph: Graph,
+    candidates: np.ndarray,
+    share: float,
+    missing: Missing,
+    rng: np.random.Generator,
 ) -> np.ndarray:
-    """The scored nodes, in increasing order."""
-    if sample.target is not None:
-        return np.array([sample.target])
-    candidates = (~np.isnan(truth)).nonzero()[0]
-    if len(candidates) < 2:
-        raise InputError("node regression needs at least two known labels")
-    if scoring != "holdout":
-        return candidates
+    """Those of the `candidates` whose labels are hidden, in increasing order."""
     count = held_out_count(share, len(candidates))
-    return np.sort(rng.choice(candidates, count, replace=False, shuffle=False))
+    if missing == "random":
+        return np.sort(rng.choice(candidates, count, replace=False, shuffle=False))
+    candidates = rng.permutation(candidates)  # so that ties fall at random
+    if callable(missing):
+        priority = _users_priority(missing, sample, share, rng)[candidates]
+        if priority.dtype == bool and not 0 < (count := int(priority.sum())) < len(candidates):
+            raise NotApplicable(f"the rule for missing labels hides {'all' if count else 'none'} of them")
+    elif missing == "region" and sample.positions is not None:
+        priority = -distances_between(sample.positions, sample.positions[candidates[0]], sample.circular)[
+            candidates
+        ]
+    elif missing == "region":
+        priority = -hops_from(graph, candidates[:1])[0, candidates].astype(float)
+    else:
+        # Ranks make the bias as strong where degrees are alike as where they have a long tail.
+        degrees = graph.degrees[candidates] * (1 if missing == "hubs" else -1)
+        ordered = np.sort(degrees)
+        ranks = (ordered.searchsorted(degrees) + ordered.searchsorted(degrees, "right") + 1) / 2
+        priority = ranks**2 / rng.exponential(size=len(ranks))  # draws in turn, with those weights
+    return np.sort(candidates[priority.argsort(kind="stable")[-count:]])
 
 
-def _mean_of_other_labels(labels: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """For each target, the mean of the visible labels other than its own."""
-    mean, count = np.nanmean(labels), np.count_nonzero(~np.isnan(labels))
-    return mean - np.nan_to_num(labels[targets] - mean) / max(count - 1, 1)
+def _users_priority(
+    rule: Callable[..., Any], sample: Sample, share: float, rng: np.random.Generator
+) -> np.ndarray:
+    """n numbers, of which the highest are hidden, or n booleans."""
+    asked = {"holdout": share} if "holdout" in asks_for(getattr(rule, "func", rule))[2:] else {}
+    priority, shape = np.asarray(rule(private_copy(sample), rng, **asked)), np.shape(sample.labels)
+    if priority.shape != shape or priority.dtype.kind not in "biuf" or np.isnan(priority).any():
+        raise InputError(
+            f"the rule for missing labels should return {shape[0]} numbers or booleans, with no NaN"
+        )
+    if priority.dtype == bool and share != HOLDOUT and not asked:
+        raise InputError(
+            "holdout has no effect on a rule that returns booleans, unless it asks for `holdout`"
+        )
+    return priority
 
 
-def checked_values(answer: Any, n: int) -> np.ndarray:
-    """An estimator's n predictions. It raises InputError for another shape, or for an infinity."""
-    values = np.asarray(answer.values if isinstance(answer, Prediction) else answer, float)
-    if values.shape != (n,):
-        raise InputError(f"the predictions have shape {values.shape}: they should be ({n},)")
-    if np.count_nonzero(np.isinf(values)):
-        raise InputError("the predictions hold an infinity: use NaN for no information")
-    return values
+# The check of `loo=True`. A label's influence is the share of a change in it that reaches its own prediction.
+# It is not quite 0 for an honest estimator that tunes a constant on all labels, so a further test tells
+# the two apart.
+
+_SEARCH_ROUNDS = 4
+_SUSPECTS = 3
+_NO_INFLUENCE = 0.01  # over the number of labels: a hundredth of what a label has on their mean
+_ROUNDING = 1e-5  # an influence that single precision or an iterative solver could leave
+
+Predictor = Callable[[Graph, np.ndarray], np.ndarray]
 
 
-def _score(
-    sample: Sample, n: int, targets: np.ndarray, truth: np.ndarray, baseline: np.ndarray | None, answer: Any
-) -> dict[str, Any]:
-    prediction = answer if isinstance(answer, Prediction) else Prediction(answer)
-    estimates = checked_values(prediction, n)[targets]
-    uncovered = np.isnan(estimates)
-    np.copyto(estimates, 0.0 if baseline is None else baseline, where=uncovered)
-    errors = estimates - truth
-    mse = float(errors @ errors) / len(errors)
-    metrics: dict[str, float | None] = {
-        "mse": mse,
-        "uncovered": int(np.count_nonzero(uncovered)) / len(errors),
-    }
-    if sample.f is None and baseline is not None:
-        baseline_mse = float(np.mean((baseline - truth) ** 2))
-        metrics["r2"] = 1 - mse / baseline_mse if baseline_mse > 0 else None
-    if sample.target is not None:
-        metrics |= {"estimate": float(estimates[0]), "error": float(errors[0])}
-    metrics |= recovery_metrics(prediction, sample, n, int(targets[0]))
-    extras = dict(prediction.extras)
-    if prediction.tau is not None and "delta" in metrics and not prediction.aligned:  # `tau` was rescaled
-        extras["own_tau"] = float(prediction.tau)
-    return {**metrics, "extras": extras}
+def _verify(
+    graph: Graph, labels: np.ndarray, call: Callable[..., Any], traits: EstimatorTraits
+) -> str | None:
+    """What is untrue in an estimator's `loo=True`, if anything. It makes 16 to 22 calls at any size."""
+    known = np.flatnonzero(~np.isnan(labels))
+    if len(known) < 2 or (low := labels[known].min()) == (high := labels[known].max()):
+        return None
+    # The far end of the range is a value that a label can have, and a step that no median or vote ignores.
+    moved = np.where(labels - low < high - labels, high, low)
+    steps = moved - labels
+
+    def predictions(graph: Graph, labels: np.ndarray) -> np.ndarray:
+        return checked_values(call(graph, labels), graph.n).copy()
+
+    def changes(nodes: np.ndarray) -> np.ndarray:
+        changed = labels.copy()
+        changed[nodes] = moved[nodes]
+        return np.nan_to_num(predictions(graph, changed) - before)
+
+    before, rng = predictions(graph, labels), np.random.default_rng(graph.edges)
+    known = rng.permutation(known)
+    degrees = graph.degrees[known]
+    typical = known[[0, -1, degrees.argmax()]].tolist()
+    suspects = _suspects(known, lambda nodes: changes(nodes)[nodes] / steps[nodes], rng)
+
+    influence, glaring = {}, {}
+    for node in dict.fromkeys([*suspects.tolist(), int(known[degrees.argmin()]), *typical]):
+        sizes = np.abs(changes(np.array([node])) / steps[node])
+        influence[node] = float(sizes[node])
+        # A constant moves most predictions, and owes little to any one label.
+        glaring[node] = influence[node] > max(4 * np.quantile(sizes, 0.9), 5 / len(known))
+    least = max(_NO_INFLUENCE / len(known), _ROUNDING)
+    for node in sorted(influence, key=influence.__getitem__, reverse=True)[:_SUSPECTS]:
+        if influence[node] > least and (
+            (glaring[node] and (influence[node] > 0.9 or all(map(glaring.get, typical))))
+            or _direct_influence(predictions, graph, labels, node, moved[node]) > least
+        ):
+            return (
+                f"it declares loo=True, but the prediction at node {graph.nodes[node]} follows its own label "
+                f"(by {influence[node]:.2g} of a change in it). "
+                'Leave that label out, or use scoring = "holdout"'
+            )
+    return None
+
+
+def _suspects(
+    nodes: np.ndarray, influences: Callable[[np.ndarray], np.ndarray], rng: np.random.Generator
+) -> np.ndarray:
+    """The few nodes that seem to follow their own labels most. Fewer labels move at once in each round, so
+    less of what a node seems to follow is its neighbours' doing.
+    """
+    for kept in np.geomspace(len(nodes), _SUSPECTS, _SEARCH_ROUNDS + 1)[1:].round().astype(int):
+        nodes = rng.permutation(nodes)
+        seeming = np.concatenate([influences(half) for half in np.array_split(nodes, 2)])
+        nodes = nodes[np.argsort(-seeming, kind="stable")[:kept]]
+    return nodes
+
+
+def _direct_influence(
+    predictions: Predictor, graph: Graph, labels: np.ndarray, node: int, moved: float
+) -> float:
+    """The part of a label's influence that no constant for the whole graph can explain.
+
+    The graph is replaced by two separate copies of the half that is nearest to `node`. The label is moved in
+    one copy, and then in the other. So both calls see the same data, and the copies share their constants.
+    """
+    size = graph.n // 2
+    near, copy = np.split(hops_from(graph, np.array([node]))[0].argsort(kind="stable")[: 2 * size], 2)
+    sources, targets = graph.adjacency[near][:, near].nonzero()
+    doubled = Graph.from_edges(
+        graph.n, np.r_[near[sources], copy[sources]], np.r_[near[targets], copy[targets]], graph.nodes
+    )
+    first, second = np.full((2, graph.n), np.nan)
+    first[near] = first[copy] = second[near] = second[copy] = labels[near]
+    first[near[0]] = second[copy[0]] = moved
+    try:
+        change = np.nan_to_num(predictions(doubled, first) - predictions(doubled, second)) / (
+            moved - labels[node]
+        )
+    except Exception:  # it may need a connected graph, which is no sign of a leak
+        return 0.0
+    # What does not cancel between the copies comes from their random numbers or covariates.
+    noise = np.abs(change[near] + change[copy])[1:].max(initial=0)
+    return float(abs(change[near[0]] - change[copy[0]]) / 2 - 2 * noise)

@@ -20,8 +20,8 @@ def test_it_beats_the_papers_best(model):
     assert sum(mse(sample, "auto") for sample in samples) < 0.8 * best
 
 
-def test_a_graph_too_large_to_refine_keeps_its_hop_positions(monkeypatch):
-    monkeypatch.setattr(mle, "MAX_REFINED_NODES", 0)
+def test_a_graph_too_large_to_try_each_dimension_gets_good_positions(monkeypatch):
+    monkeypatch.setattr(mle, "MOST_NODES_TO_RACE", 0)
     sample = lpmsim.sample_lpm(1200, 0.05, d=2)
     assert mse(sample, "auto") < 0.5 * mse(sample, "gnw")
 

@@ -6,8 +6,8 @@ from scipy.stats import binom
 
 import lpmsim
 from lpmsim import Graph, InputError, NotApplicable, Sample, Setting
-from lpmsim.plugins.component import run_estimator
-from lpmsim.tasks.regression.task import REGRESSION
+from lpmsim.plugins.component import checked_arguments, find_estimator, run_estimator
+from lpmsim.tasks.regression.task import regression
 from tests.naive.smoothing import PHI, distance_matrix, window_means
 
 ENW = ["enw-sp", "enw-spectral", "enw-rgg", "enw-lar", "enw-hops"]
@@ -17,7 +17,9 @@ SAMPLE = lpmsim.sample_lpm(120, 0.1)
 
 def run(name, sample=SAMPLE, labels=None, scoring="loo", **options):
     data = sample.graph, sample.labels if labels is None else labels
-    return run_estimator("regression", name, data, options, setting=Setting(scoring, truth=sample))
+    estimator = find_estimator("regression", name)
+    arguments = checked_arguments(estimator, options)
+    return estimator.function(*data, np.random.default_rng(0), Setting(scoring, truth=sample), **arguments)
 
 
 def values(*arguments, **options):
@@ -28,11 +30,9 @@ def values(*arguments, **options):
 def mean_mse(name, seeds, **parameters):
     errors = []
     for seed in range(seeds):
-        trial = REGRESSION.pose(lpmsim.sample_lpm(seed=seed, **parameters), "loo", 0.2, None)
+        trial = regression(lpmsim.sample_lpm(seed=seed, **parameters), None, scoring="loo", fallback="zero")
         errors.append(
-            trial.score(run_estimator("regression", name, trial.data, {}, setting=trial.setting)).metrics[
-                "mse"
-            ]
+            trial.score(run_estimator("regression", name, trial.data, {}, context=trial.context))["mse"]
         )
     return np.mean(errors), np.std(errors) / math.sqrt(seeds)
 
@@ -161,5 +161,6 @@ def test_enw_takes_the_users_own_algorithm():
 
 @pytest.mark.parametrize("name", ["enw-sp", "enw-rgg", "enw-hops"])
 def test_exact_hops_refuse_large_graphs_and_name_landmarks(name):
+    options = {} if name == "enw-hops" else {"d": 1}
     with pytest.raises(InputError, match="landmarks"):
-        run(name, lpmsim.sample_lpm(100_000, 1e-6))
+        lpmsim.predict(lpmsim.sample_lpm(100_000, 1e-6).graph, np.arange(100_000.0), name, **options)

@@ -6,20 +6,21 @@ import pytest
 import lpmsim
 from lpmsim import InputError, Prediction
 from lpmsim.geometry.points import angles_of, on_circle
-from lpmsim.tasks.regression.task import REGRESSION
+from lpmsim.tasks.regression.scoring import METRICS
+from lpmsim.tasks.regression.task import regression
 
 N = 50
 SAMPLE = lpmsim.sample_lpm(N, 0.3, d=2)
 NOTHING = np.full(N, np.nan)
 
 
-def pose(sample=SAMPLE, scoring="loo", share=0.2):
-    return REGRESSION.pose(sample, scoring, share, np.random.default_rng(0))
+def pose(sample=SAMPLE, scoring="loo", share=None, seed=0, **options):
+    return regression(sample, np.random.default_rng(seed), scoring=scoring, holdout=share, **options)
 
 
 def metrics(sample=SAMPLE, **reported):
-    found = pose(sample).score(Prediction(NOTHING, **reported)).metrics
-    assert found.keys() <= REGRESSION.metrics.keys()
+    found = pose(sample).score(Prediction(NOTHING, **reported))
+    assert found.keys() - {"extras"} <= {metric.name for metric in METRICS}
     return found
 
 
@@ -28,13 +29,13 @@ def test_holdout_hides_exactly_the_scored_nodes(share, hidden):
     trial = pose(scoring="holdout", share=share)
     is_hidden = np.isnan(trial.data[1])
     assert is_hidden.sum() == hidden
-    assert np.array_equal(trial.setting.targets, np.flatnonzero(is_hidden))
-    assert trial.score(SAMPLE.f + np.where(is_hidden, 2, 100)).metrics["mse"] == pytest.approx(4)
+    assert np.array_equal(trial.context["setting"].targets, np.flatnonzero(is_hidden))
+    assert trial.score(SAMPLE.f + np.where(is_hidden, 2, 100))["mse"] == pytest.approx(4)
     assert not np.isnan(SAMPLE.labels).any()
 
 
-def test_no_information_scores_as_zero_in_a_simulation():
-    found = pose().score(np.where(np.arange(N) < 10, np.nan, SAMPLE.f)).metrics
+def test_no_information_scores_as_zero_under_the_papers_rule():
+    found = pose(fallback="zero").score(np.where(np.arange(N) < 10, np.nan, SAMPLE.f))
     assert found["mse"] == pytest.approx((SAMPLE.f[:10] ** 2).sum() / N)
     assert found["uncovered"] == 0.2
 
@@ -44,7 +45,7 @@ def test_a_pointwise_study_scores_one_node(scoring):
     sample = lpmsim.sample_lpm(N, x=0.25)
     trial = pose(sample, scoring)
     assert np.flatnonzero(np.isnan(trial.data[1])).tolist() == ([] if scoring == "smooth" else [N - 1])
-    found = trial.score(np.full(N, 3)).metrics
+    found = trial.score(np.full(N, 3))
     assert [found[name] for name in ("estimate", "error", "mse")] == pytest.approx([3, 2, 4])
 
 
@@ -52,24 +53,24 @@ def test_real_data_are_scored_on_known_labels_with_the_training_mean_as_fallback
     labels = np.where(np.arange(N) < 20, np.nan, 1e9 + SAMPLE.labels)
     real, known = lpmsim.Sample(SAMPLE.graph, labels), labels[20:] - 1e9
     trial = pose(real, "holdout")
-    held_out = labels[trial.setting.targets] - 1e9
-    found = trial.score(NOTHING).metrics
+    held_out = labels[trial.context["setting"].targets] - 1e9
+    found = trial.score(NOTHING)
     assert len(held_out) == 6
     assert found["mse"] == pytest.approx(np.mean((held_out - np.nanmean(trial.data[1] - 1e9)) ** 2))
     assert found["r2"] == 0
-    assert trial.score(labels).metrics["r2"] == 1
+    assert trial.score(labels)["r2"] == 1
     others = (known.sum() - known) / 29
-    assert pose(real).score(NOTHING).metrics["mse"] == pytest.approx(np.mean((known - others) ** 2))
+    assert pose(real).score(NOTHING)["mse"] == pytest.approx(np.mean((known - others) ** 2))
     with pytest.raises(InputError, match="smooth"):
         pose(real, "smooth")
 
 
 def test_a_similar_copy_has_no_error_and_tau_comes_in_the_models_units():
     score = pose().score(Prediction(NOTHING, tau=2.0, positions=5 + 10 * SAMPLE.positions[:, ::-1], M1=1.0))
-    assert score.metrics["tau"] == pytest.approx(0.2)
-    assert score.extras == {"own_tau": 2.0}
-    assert score.metrics["recovery_failure"] == 0
-    assert max(score.metrics[name] for name in ("position_max", "delta")) < 1e-12
+    assert score["tau"] == pytest.approx(0.2)
+    assert score["extras"] == {"own_tau": 2.0}
+    assert score["recovery_failure"] == 0
+    assert max(score[name] for name in ("position_max", "delta")) < 1e-12
 
 
 def test_errors_of_positions_in_the_true_frame():

@@ -1,0 +1,254 @@
+"""Linear regression on covariates: without the graph, with it as published, and with errors tied by it.
+
+S is the adjacency matrix, scaled on both sides by the inverse square roots of the degrees.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import Annotated, NamedTuple
+
+import numpy as np
+from pydantic import Field
+
+from lpmsim.core.declarations import Size, Values, estimator
+from lpmsim.core.errors import InputError, NotApplicable
+from lpmsim.core.graph import Graph
+from lpmsim.smoothing.graph_ridge import GraphRidge
+from lpmsim.smoothing.stacking import Folds, errors_at_labels
+from lpmsim.smoothing.windows import Labels
+from lpmsim.tasks.regression.scoring import Prediction
+
+MOST_COVARIATES = 5000  # least squares takes their number cubed
+_SMOOTHINGS = (0.0, 0.3, 0.5, 0.7, 0.85, 0.95, 0.99)
+_PENALTIES = np.geomspace(0.01, 1e4, 13)  # times the mean degree
+_TOLERANCE = 1e-7
+
+Smoothing = Annotated[float, Field(ge=0, le=0.9999)]
+
+
+def standardised(covariates: np.ndarray | None, n: int) -> np.ndarray:
+    """n x p, with mean 0 and variance 1. An empty cell gets the mean, and a further column that marks it.
+
+    Constant columns are dropped.
+    """
+    if covariates is None:
+        return np.empty((n, 0))
+    if np.isinf(covariates).any():
+        raise InputError("a covariate is infinite: use NaN for the unknown")
+    empty = np.isnan(covariates)
+    marks = empty[:, empty.any(0)]
+    distinct = list({column.tobytes(): number for number, column in enumerate(marks.T)}.values())
+    columns = np.column_stack([covariates, marks[:, distinct]])
+    low, high = np.fmin.reduce(columns), np.fmax.reduce(columns)
+    columns = (columns[:, low < high] - low[low < high]) / (high - low)[low < high]
+    columns = np.nan_to_num(columns - np.nanmean(columns, axis=0))
+    return columns / columns.std(0)
+
+
+def _design(covariates: np.ndarray | None, n: int, required: bool = False) -> np.ndarray:
+    if required and covariates is None:
+        raise NotApplicable("it needs covariates, which these data do not have")
+    if (x := standardised(covariates, n)).shape[1] > MOST_COVARIATES:
+        raise InputError(f"least squares takes at most {MOST_COVARIATES:,} covariates, not {x.shape[1]:,}")
+    return x
+
+
+def _memory(size: Size, options: Values) -> float:
+    return 3000.0 * size.n + 60 * size.edges + 3e7  # with about ten covariates
+
+
+@estimator(loo=True, memory=_memory)
+def linear(
+    graph: Graph, labels: np.ndarray, rng: np.random.Generator, covariates: np.ndarray | None = None
+) -> np.ndarray:
+    """Least squares on the covariates, with no graph."""
+    return _least_squares(_design(covariates, graph.n, required=True), Labels.of(labels))
+
+
+@estimator(loo=True, memory=_memory)
+def convolution(
+    graph: Graph,
+    labels: np.ndarray,
+    rng: np.random.Generator,
+    covariates: np.ndarray | None = None,
+    *,
+    w: Smoothing | None = None,
+) -> Prediction:
+    """Jia and Benson's linear graph convolution: least squares on (1 - w) (I - w S)^-1 X."""
+    x, y = _design(covariates, graph.n, required=True), Labels.of(labels)
+    return _best("w", w, _SMOOTHINGS, lambda w: _least_squares((1 - w) * _solve(graph, w, x), y), labels)
+
+
+@estimator(loo=True, memory=_memory)
+def residual_propagation(
+    graph: Graph,
+    labels: np.ndarray,
+    rng: np.random.Generator,
+    covariates: np.ndarray | None = None,
+    *,
+    w: Smoothing | None = None,
+) -> Prediction:
+    """Linear graph convolution, plus its residuals interpolated under the precision I - w S."""
+    x, y = _design(covariates, graph.n), Labels.of(labels)
+    folds = Folds.of(np.where(y.known, y.centred, np.nan), rng)
+
+    def fit(w: float) -> np.ndarray:
+        design = np.column_stack([np.ones(graph.n), (1 - w) * _solve(graph, w, x)])
+        fits = design @ _coefficients(folds.grams(design), folds.centred.T @ design).T
+        residuals, free = folds.centred - folds.trains * fits, 1 - folds.trains
+        fits += _solve(graph, w, w * free * _times_s(graph, residuals), free)
+        return y.centre + folds.held_out(fits + folds.means)
+
+    return _best("w", w, _SMOOTHINGS, fit, labels)
+
+
+@estimator(loo=True, memory=_memory)
+def cohesion(
+    graph: Graph,
+    labels: np.ndarray,
+    rng: np.random.Generator,
+    covariates: np.ndarray | None = None,
+    *,
+    penalty: Annotated[float, Field(ge=1e-6, le=1e6)] | None = None,
+) -> Prediction:
+    """Li, Levina and Zhu's y = a + X b, with penalty * the sum over edges of (a_i - a_j)^2."""
+    x, y = _design(covariates, graph.n), Labels.of(labels)
+    folds = Folds.of(np.where(y.known, y.centred, np.nan), rng)
+
+    def unexplained(column: np.ndarray, penalty: float) -> np.ndarray:
+        own = folds.with_labels(column)
+        return column[:, None] - own.means - GraphRidge(graph, own).laplacian(penalty, 0.0, _TOLERANCE)
+
+    def fit(penalty: float) -> np.ndarray:
+        # For any b, a is the Laplacian smoothing of y - X b. So b comes from what smoothing leaves of each.
+        moments, left = [], []
+        for column in (*x.T, y.centred):
+            rest = unexplained(column, penalty)
+            moments.append((folds.trains * rest).T @ x)
+            left.append(folds.held_out(rest))
+        products = np.stack(moments, axis=-1)
+        slopes = _coefficients(products[..., :-1], products[..., -1], 100 * _TOLERANCE)[folds.fold_of]
+        smoothed = y.centred - left.pop()
+        return y.centre + smoothed + np.einsum("ij,ji->i", slopes, np.reshape(left, (-1, graph.n)))
+
+    return _best("penalty", penalty, _PENALTIES / max(graph.degrees.mean(), 1), fit, labels, patience=2)
+
+
+def _best(
+    name: str,
+    given: float | None,
+    grid: Iterable[float],
+    fit: Callable[[float], np.ndarray],
+    labels: np.ndarray,
+    patience: float = np.inf,
+) -> Prediction:
+    """The fit of least cross-validated error. The search ends once `patience` values in a row do worse."""
+    if np.isnan(labels).all():
+        return Prediction(labels)
+    least, worse = np.inf, 0
+    for value in grid if given is None else [given]:
+        values = fit(value)
+        if (error := np.linalg.norm(errors_at_labels(values, labels))) < least * (1 - 1e-6):
+            least, worse, best = error, 0, Prediction(values, extras={name: float(value)})
+        elif (worse := worse + 1) >= patience:
+            break
+    return best
+
+
+def _least_squares(x: np.ndarray, y: Labels) -> np.ndarray:
+    """With an intercept, and at a labelled node without its label: NaN if nothing else fixes its value."""
+    known = y.known > 0
+    if not known.any():
+        return np.full(len(x), np.nan)
+    x = x - x[known].mean(0)
+    basis, sizes, axes = np.linalg.svd(x[known], full_matrices=False)
+    kept = sizes > 1e-7 * np.sqrt(known.sum())
+    values = x @ (axes[kept].T @ (y.centred[known] @ basis[:, kept] / sizes[kept]))
+    slack = 1 - 1 / known.sum() - np.square(basis[:, kept]).sum(1)
+    values[known] = y.centred[known] - (y.centred - values)[known] / np.where(slack > 1e-7, slack, np.nan)
+    return y.centre + values
+
+
+def _coefficients(grams: np.ndarray, moments: np.ndarray, accuracy: float = 1e-11) -> np.ndarray:
+    """Each fold's least solution. A direction that its labels do not fix, to that accuracy, gets 0."""
+    squares, axes = np.linalg.eigh(grams)
+    along = np.einsum("kij,ki->kj", axes, moments)
+    fixed = squares > accuracy * max(squares.max(initial=0), 1.0)
+    return np.einsum("kij,kj->ki", axes, np.divide(along, squares, out=np.zeros_like(along), where=fixed))
+
+
+def _times_s(graph: Graph, columns: np.ndarray) -> np.ndarray:
+    scale = graph.degrees.clip(1)[:, None] ** -0.5
+    return scale * (graph.adjacency @ (scale * columns))
+
+
+def _solve(graph: Graph, w: float, right: np.ndarray, free: np.ndarray | float = 1.0) -> np.ndarray:
+    """(I - w S)^-1 `right`, where each column keeps to its own `free` nodes."""
+    from scipy.sparse.linalg import LinearOperator, cg
+
+    if w == 0 or not right.any():
+        return right
+    scale = free * graph.degrees.clip(1)[:, None] ** -0.5
+
+    def multiply(flat: np.ndarray) -> np.ndarray:
+        return flat - (w * scale * (graph.adjacency @ (scale * flat.reshape(right.shape)))).ravel()
+
+    system = LinearOperator((right.size, right.size), multiply, dtype=float)
+    return cg(system, right.ravel(), rtol=_TOLERANCE)[0].reshape(right.shape)
+
+
+class Trend(NamedTuple):
+    values: np.ndarray  # n: the features' part of each label, fitted without that label
+    coefficients: np.ndarray
+    errors: np.ndarray  # at each labelled node, of predicting it from the features and the other labels
+    correlation: float
+
+
+def correlated_ridge(
+    graph: Graph,
+    features: np.ndarray,
+    known: np.ndarray,
+    y: np.ndarray,
+    correlations: Iterable[float],
+    penalties: np.ndarray,
+) -> Trend:
+    """Ridge regression of the centred labels y at the nodes `known`, with errors that are alike nearby.
+
+    Their precision is I - correlation N, where N holds the normalised walks of one and two steps between
+    labelled nodes. So the features are fitted to how a label differs from those around it, and what varies
+    slowly over the graph does not disturb them. Leave-one-out errors, in closed form, choose the correlation
+    and the penalty, which is a share of the features' total sum of squares.
+    """
+    rows, spread = graph.adjacency[known], 1 / graph.degrees.clip(1)[:, None]
+
+    def walks(columns: np.ndarray) -> np.ndarray:
+        reached = rows.T @ columns
+        reached *= spread
+        reached[known] += columns
+        return rows @ reached
+
+    scale = walks(np.ones((len(known), 1))).clip(1e-9) ** -0.5
+    scale *= graph.degrees[known, None] > 0
+    returns = (rows @ spread * scale**2)[:, 0]  # the diagonal of N
+    x = features[known]
+    x -= (centre := x.mean(0))
+    near_x, near_y = scale * walks(scale * x), (scale * walks(scale * y[:, None]))[:, 0]
+    gram, near_gram, least = x.T @ x, x.T @ near_x, np.inf
+    for correlation in correlations:
+        squares, axes = np.linalg.eigh(gram - correlation * near_gram)
+        weighted = (x - correlation * near_x) @ axes
+        shrinkage = 1 / (squares.clip(0)[:, None] + penalties * max(squares.sum(), 1e-9))
+        along = shrinkage * (y @ weighted)[:, None]
+        precisions = (1 - correlation * returns)[:, None] - np.square(weighted) @ shrinkage
+        # The labels were centred on a mean that holds each of them, so that is taken out too.
+        errors = ((y - correlation * near_y)[:, None] - weighted @ along) / (
+            precisions - (1 - correlation) / len(y)
+        ).clip(1e-9)
+        totals = np.square(errors).sum(0)
+        if totals[best := totals.argmin()] < least:
+            least, coefficients = totals[best], axes @ along[:, best]
+            values = features @ coefficients - centre @ coefficients
+            values[known] -= (
+                np.einsum("ij,ij->i", x @ (axes * shrinkage[:, best]), weighted) * errors[:, best]
+            )
+            trend = Trend(values, coefficients, errors[:, best], correlation)
+    return trend
