@@ -2,6 +2,11 @@
 
 Nodes i and j, of classes a and b, share a Poisson number of edges with mean w_i w_j rates[a, b]. A message
 runs along each edge in each direction. Pairs without an edge act only through the classes' total weights.
+
+A graph has at most one edge for each pair, and two corrections allow for it. The mean is multiplied by
+`room` for the two nodes' groups, which is below 1 between hubs. And the likelihood is raised to the power
+`sharpness`, 1 / (1 - p) at density p, as in fractional belief propagation: otherwise messages on a dense
+graph would correct for more noise than there is, and oscillate.
 """
 
 import math
@@ -44,6 +49,9 @@ def propagate(
     indptr: np.ndarray,
     reverse: np.ndarray,
     weights: np.ndarray,
+    group_of: np.ndarray,
+    room: np.ndarray,
+    sharpness: float,
     log_priors: np.ndarray,
     prior_of: np.ndarray,
     rates: np.ndarray,
@@ -61,11 +69,11 @@ def propagate(
     edge_counts: k x k. It is set to the expected ends of edges between each two classes.
     """
     n, k = memberships.shape
-    width, most, totals = messages.shape[1], 1, np.zeros(k)
+    width, most, totals = messages.shape[1], 1, np.zeros((len(room), k))
     for i in range(n):
         most = max(most, indptr[i + 1] - indptr[i])
         for a in range(k):
-            totals[a] += weights[i] * memberships[i, a]
+            totals[group_of[i], a] += weights[i] * memberships[i, a]
     unit = 1 / totals.sum()
     scaled = np.ones((k, width), np.float32)  # rates near 1, for single precision
     for a in range(k):
@@ -73,9 +81,9 @@ def propagate(
             scaled[a, b], edge_counts[a, b] = rates[a, b] / unit, 0.0
     factors, logs = np.empty(most * width, np.float32), np.empty(most * width, np.float32)
     sums, recent = np.empty(most, np.float32), np.zeros((k, width), np.float32)
-    belief, scores, field = np.zeros(width, np.float32), np.empty(k), np.empty(k)
+    belief, scores, field, seen = np.zeros(width, np.float32), np.empty(k), np.empty(k), np.empty(k)
     evidence, zeros = np.empty(width, np.float32), _fill(np.float32(0))
-    likelihood, change = 0.5 * indptr[n] * math.log(unit), 0.0
+    likelihood, change = sharpness / 2 * indptr[n] * math.log(unit), 0.0
 
     for i in range(n):
         first, degree = indptr[i], indptr[i + 1] - indptr[i]
@@ -100,14 +108,18 @@ def propagate(
 
         # The node's belief. Its absent edges count against the classes that would expect many.
         for a in range(k):
-            totals[a] -= weights[i] * memberships[i, a]
+            totals[group_of[i], a] -= weights[i] * memberships[i, a]
+            seen[a] = 0.0
+        for group in range(len(room)):
+            for a in range(k):
+                seen[a] += room[group_of[i], group] * totals[group, a]
         best = -np.inf
         for a in range(k):
             expected = 0.0
             for b in range(k):
-                expected += rates[a, b] * totals[b]
-            field[a] = weights[i] * expected
-            scores[a] = log_priors[prior_of[i], a] - field[a] + math.log(2) * evidence[a]
+                expected += rates[a, b] * seen[b]
+            field[a] = sharpness * weights[i] * expected
+            scores[a] = log_priors[prior_of[i], a] - field[a] + sharpness * math.log(2) * evidence[a]
             best = max(best, scores[a])
         total = 0.0
         for a in range(k):
@@ -119,7 +131,7 @@ def propagate(
             change += abs(chance - memberships[i, a]) / 2
             likelihood += chance * field[a] / 2
             memberships[i, a] = chance
-            totals[a] += weights[i] * chance
+            totals[group_of[i], a] += weights[i] * chance
 
         # What it tells each neighbour: its belief without that neighbour's factor.
         for e in range(degree):
@@ -140,7 +152,7 @@ def propagate(
                         cavity, at = _load(factors, e * width + lane), b * width + lane
                         store_lanes(recent, at, multiply_add(_fill(chance), cavity, _load(recent, at)))
         for e in range(degree):
-            likelihood += math.log(2) / 2 * log2(sums[e])
+            likelihood += sharpness * math.log(2) / 2 * log2(sums[e])
 
         if i % 64 == 63 or i == n - 1:  # single precision cannot hold a long sum
             for a in range(k):

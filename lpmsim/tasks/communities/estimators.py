@@ -55,7 +55,7 @@ def spectral(
         return np.zeros(graph.n, int)
     with one_blas_thread():
         k = k or above_noise(graph, most, rng)[1]
-        matrix = regularised_adjacency(graph, 2 * graph.edges / graph.n)
+        matrix = regularised_adjacency(graph)
         return clustered(directions(extreme_eigenpairs(matrix, k, "LM", rng).vectors), k, rng)
 
 
@@ -83,12 +83,20 @@ def auto(
 
 @estimator(oracle=True, memory=lambda size, options: _propagation_memory(size, {"k": None, "k_max": None}))
 def bp_oracle(graph: Graph, rng: np.random.Generator, truth: Sample) -> BlockFit:
-    """Belief propagation that is told the model's rates, weights and class sizes, but no node's class."""
+    """Belief propagation that is told the model's rates, weights and class sizes. It starts blind."""
     theta = truth.theta
     if not isinstance(theta, BlockMatrix | DegreeCorrectedMatrix) or len(theta.levels) > MOST_CLASSES:
         raise NotApplicable(f"it needs a block model with at most {MOST_CLASSES} classes")
-    weights = theta.weights if isinstance(theta, DegreeCorrectedMatrix) else np.ones(graph.n)
-    shares = np.bincount(theta.rows, minlength=len(theta.levels)) / graph.n
-    start = shares * rng.uniform(0.5, 1.5, (graph.n, len(shares)))
-    start /= start.sum(axis=1, keepdims=True)
-    return with_known_parameters(graph, np.array(weights), np.array(theta.levels, float), shares, start)
+    from scipy.optimize import linear_sum_assignment
+
+    weights = np.array(theta.weights) if isinstance(theta, DegreeCorrectedMatrix) else np.ones(graph.n)
+    k, rates = len(theta.levels), np.array(theta.levels, float)
+    shares = np.bincount(theta.rows, minlength=k) / graph.n
+    if graph.edges == 0:
+        return BlockFit.by_size(np.tile(shares, (graph.n, 1)), weights, rates)
+    start = shares * rng.uniform(0.5, 1.5, (graph.n, k))
+    first = with_known_parameters(graph, weights, rates, shares, start / start.sum(axis=1, keepdims=True))
+    # It may have found the classes under each other's names, and so with the wrong parameters.
+    names = linear_sum_assignment(np.eye(k)[theta.rows].T @ first[0], maximize=True)[1]
+    second = with_known_parameters(graph, weights, rates, shares, first[0][:, names])
+    return BlockFit.by_size(max(first, second, key=lambda run: run[1])[0], weights, rates)

@@ -3,14 +3,23 @@
 import logging
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csc_array
 
 from lpmsim.core.graph import Graph
 from lpmsim.core.sample import short_repr
+from lpmsim.geometry.eigenpairs import Eigenpairs
 from lpmsim.kernels.communities import LANES, propagate, reverse_edges
 from lpmsim.kernels.jit import aligned_empty, one_blas_thread
-from lpmsim.tasks.communities.spectrum import above_noise, clustered, directions, excess_degree
+from lpmsim.tasks.communities.spectrum import (
+    above_noise,
+    clustered,
+    directions,
+    extreme_eigenpairs,
+    regularised_adjacency,
+)
 
 MOST_CHOSEN = 32  # classes, unless the user allows more
 _SWEEPS = 200
@@ -18,6 +27,12 @@ _CONVERGED = 2e-4  # the mean change in a node's memberships over a sweep
 _STALLED = 1e-5  # the gain in log-likelihood for each node and sweep, over the last `_WINDOW` sweeps
 _WINDOW = 8
 _DOUBT = 0.1  # the share of a starting membership that is spread over all classes
+_PARAMETER_COST = 2.0  # in log-likelihood: four times what a parameter gains from noise
+_MOST_ADDED = 2  # classes that the likelihood may add to those which the spectrum shows
+_UNEVEN = 1.15  # the ratio of two classes' mean degrees that counts as a difference
+_CROWDED = 0.2  # the edges that two hubs may expect before their `room` matters
+_DEGREE_FACTOR = 1.4  # between the degrees in one group of the baseline
+_SATURATIONS = (1.0, 1.6, 3.0, 8.0)  # from the logistic curve to nearly a hard cap
 _PRIOR_EDGES = 0.1  # between each two classes, so that no rate is 0
 
 _progress = logging.getLogger("lpmsim.progress")
@@ -50,33 +65,67 @@ class BlockFit:
         return cls(np.argsort(order)[classes], memberships[:, order], weights, rates[np.ix_(order, order)])
 
 
+class _Baseline(NamedTuple):
+    """The mean number of edges without classes, w_i w_j room[group_of[i], group_of[j]], up to a factor."""
+
+    weights: np.ndarray
+    group_of: np.ndarray
+    room: np.ndarray
+    sharpness: float
+
+
+def _plain_baseline(graph: Graph, weights: np.ndarray) -> _Baseline:
+    """The density is that of the sparser nodes: too much sharpness would find classes in noise."""
+    density = np.quantile(graph.degrees, 0.05) / graph.n
+    return _Baseline(weights, np.zeros(graph.n, np.intp), np.ones((1, 1)), 1 / max(1 - density, 0.1))
+
+
+def _baseline_of_degrees(graph: Graph) -> _Baseline:
+    """Two hubs cannot have all the edges that their degrees ask for. That must not pass for structure.
+
+    The chance of an edge is z / (1 + z^s)^(1/s), for z = x_i x_j. The x fit the degrees, and s the edges.
+    """
+    plain = _plain_baseline(graph, graph.degrees.astype(float))
+    if plain.weights.max() ** 2 < _CROWDED * 2 * graph.edges:
+        return plain
+    steps = (np.log(np.maximum(plain.weights, 1)) / math.log(_DEGREE_FACTOR)).astype(np.intp)
+    group_of = np.unique(steps, return_inverse=True)[1]
+    sizes, totals = np.bincount(group_of), np.maximum(np.bincount(group_of, plain.weights), 1e-9)
+    cells = np.repeat(group_of * len(sizes), graph.degrees) + group_of[graph.indices]
+    ends = np.bincount(cells, minlength=len(sizes) ** 2).reshape(len(sizes), -1)
+    pairs, s = np.outer(sizes, sizes) - np.diag(sizes), np.array(_SATURATIONS)[:, None, None]
+    x = np.tile(totals / sizes / math.sqrt(totals.sum()), (len(s), 1))
+    for _ in range(60):
+        chances = (1 + (x[:, :, None] * x[:, None, :]) ** -s) ** (-1 / s)
+        x *= np.sqrt(totals / (chances * pairs).sum(axis=2)).clip(0.5, 2)
+    best = chances[(ends * np.log(chances) - pairs * chances).sum(axis=(1, 2)).argmax()]
+    degrees = totals / sizes
+    return plain._replace(group_of=group_of, room=best * totals.sum() / np.outer(degrees, degrees))
+
+
 class Propagation:
     """The messages of one run of belief propagation, and the memberships that they give."""
 
-    def __init__(self, graph: Graph, weights: np.ndarray, memberships: np.ndarray) -> None:
+    def __init__(self, graph: Graph, baseline: _Baseline, memberships: np.ndarray) -> None:
         k = memberships.shape[1]
-        self.graph, self.weights, self.memberships = graph, weights, np.array(memberships, order="C")
-        self.edge_counts = np.zeros((k, k))
-        self._reverse = graph.shared("reverse edges", lambda: reverse_edges(graph.indptr, graph.indices))
-        padded = np.zeros((graph.n, -(-k // LANES) * LANES), np.float32)
+        self.memberships, self.edge_counts = np.array(memberships, order="C"), np.zeros((k, k))
+        reverse = graph.shared("reverse edges", lambda: reverse_edges(graph.indptr, graph.indices))
+        self._fixed = graph.indptr, reverse, *baseline
+        padded = np.zeros((graph.n, k + -k % LANES), np.float32)
         padded[:, :k] = memberships
         self._messages = aligned_empty((len(graph.indices), padded.shape[1]), np.float32)
         padded.take(graph.indices, axis=0, out=self._messages, mode="clip")
 
-    def sweep(self, log_priors: np.ndarray, prior_of: np.ndarray, rates: np.ndarray) -> tuple[float, bool]:
-        """The log-likelihood, and whether the memberships have stopped changing."""
-        likelihood, change = propagate(
-            self.graph.indptr,
-            self._reverse,
-            self.weights,
-            log_priors,
-            prior_of,
-            rates,
-            self._messages,
-            self.memberships,
-            self.edge_counts,
+    def sweep(self, log_priors: np.ndarray, prior_of: np.ndarray, rates: np.ndarray) -> tuple[float, float]:
+        """The log-likelihood, and the mean change in a node's memberships."""
+        return propagate(
+            *self._fixed, log_priors, prior_of, rates, self._messages, self.memberships, self.edge_counts
         )
-        return likelihood, change < _CONVERGED
+
+
+def _summing(row_of: np.ndarray, weights: np.ndarray) -> csc_array:
+    """The matrix that adds weights[i] times row i into row row_of[i]."""
+    return csc_array((weights, row_of, np.arange(len(row_of) + 1)))
 
 
 class _DegreePrior:
@@ -86,10 +135,8 @@ class _DegreePrior:
     """
 
     def __init__(self, degrees: np.ndarray, k: int) -> None:
-        from scipy.sparse import csc_array
-
         distinct, self.row_of, self._counts = np.unique(degrees, return_inverse=True, return_counts=True)
-        self._gather = csc_array((np.ones(len(degrees)), self.row_of, np.arange(len(degrees) + 1)))
+        self._gather = _summing(self.row_of, np.ones(len(degrees)))
         self._x = np.log(distinct + degrees.mean())[:, None]
         self.logs = np.full((len(distinct), k), -math.log(k))
 
@@ -106,114 +153,165 @@ class _DegreePrior:
 @dataclass(frozen=True)
 class _Candidate:
     memberships: np.ndarray
-    rates: np.ndarray
     edge_counts: np.ndarray
     likelihood: float
 
     @property
     def k(self) -> int:
-        return len(self.rates)
+        return len(self.edge_counts)
 
     @property
-    def evidence(self) -> float:
-        """The log-likelihood, less half the log of the number of observations behind each parameter."""
-        of_rates = np.log(math.e + np.triu(self.edge_counts)[np.triu_indices(self.k)]).sum() / 2
-        return self.likelihood - of_rates - (self.k - 1) * math.log(len(self.memberships))
+    def score(self) -> float:
+        """Given the degrees, the free parameters are the rates between classes, and two for each prior."""
+        return self.likelihood - _PARAMETER_COST * (self.k - 1) * (self.k / 2 + 2)
+
+    @property
+    def degrees_differ(self) -> bool:
+        """Whether the classes' mean degrees do, so that a further class might show in the degrees too."""
+        means = self.edge_counts.sum(axis=1) / self.memberships.sum(axis=0)
+        return bool(means.max() > _UNEVEN * means.min())
+
+    @property
+    def is_cohesive(self) -> bool:
+        """Whether the two closest classes join themselves rather than each other, by two standard errors.
+
+        Nodes of high and of low degree often differ a little in whom they join. That makes no community.
+        """
+        pair = self._closest_classes()
+        in_one, across, _, in_other = self.edge_counts[np.ix_(pair, pair)].ravel() + 0.5
+        return math.log(in_one * in_other / across**2) > 2 * math.sqrt(2 / in_one + 2 / in_other + 4 / across)
+
+    def merged(self) -> np.ndarray:
+        """The memberships with the two closest classes joined."""
+        (kept, dropped), memberships = self._closest_classes(), self.memberships.copy()
+        memberships[:, kept] += memberships[:, dropped]
+        return np.delete(memberships, dropped, axis=1)
+
+    def _closest_classes(self) -> tuple[int, int]:
+        """Those whose joining costs the least log-likelihood."""
+
+        def growth(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+            return (x + y) * np.log(x + y) - x * np.log(x) - y * np.log(y)
+
+        counts = self.edge_counts + 1e-9
+        totals, own = counts.sum(axis=1), counts.diagonal()
+        gains = np.array([growth(row, counts).sum(axis=1) for row in counts]) - growth(
+            totals[:, None], totals
+        )
+        gains += growth(own[:, None] + counts, own + counts) / 2  # the two classes' columns are joined too
+        gains -= (growth(own[:, None], counts) + growth(own, counts)) / 2
+        gains[np.tril_indices(self.k)] = -np.inf
+        return divmod(int(gains.argmax()), self.k)
+
+
+class _Search:
+    """Fits to one graph, from starts that its spectrum proposes, or that split or join another's classes."""
+
+    def __init__(self, graph: Graph, rng: np.random.Generator) -> None:
+        self.graph, self.rng, self.baseline = graph, rng, _baseline_of_degrees(graph)
+        self._by_group = _summing(self.baseline.group_of, self.baseline.weights)
+
+    def with_classes(self, k: int) -> _Candidate:
+        pairs, count = self._spectrum(k, least=k)
+        best = self._from_vectors(pairs.vectors[:, :k])
+        if pairs.values[:k].min() < 0:  # hubs and noise may have pushed out a true community's eigenvector
+            vectors = extreme_eigenpairs(regularised_adjacency(self.graph), k, "LA", self.rng).vectors
+            best = max(best, self._from_vectors(vectors), key=lambda fit: fit.score)
+        for _ in range(_MOST_ADDED if count < k or best.degrees_differ else 0):
+            rival = self._with_low_degrees_apart(best.merged())
+            gain = rival.score - best.score
+            best = rival if gain > -0.5 else best  # a tie goes to the degrees, which say at least something
+            if gain < 1:
+                break
+        return best
+
+    def with_chosen_classes(self, most: int) -> _Candidate:
+        pairs, count = self._spectrum(most)
+        best = first = self._pruned(self._from_vectors(pairs.vectors[:, :count]))
+        for k in range(best.k + 1, min(most, best.k + _MOST_ADDED) + 1):
+            rivals = [self._from_vectors(pairs.vectors[:, :k])] if k == count + 1 else []
+            if k == 2 or best.degrees_differ:
+                rivals.append(self._with_low_degrees_apart(best.memberships))
+            if not (better := [fit for fit in rivals if fit.score > best.score and fit.is_cohesive]):
+                break
+            best = max(better, key=lambda fit: fit.score)
+        return best if best is first else self._pruned(best)
+
+    def _pruned(self, fit: _Candidate) -> _Candidate:
+        while fit.k > 1 and (fewer := self._learned(fit.merged())).score > fit.score:
+            fit = fewer
+        return fit
+
+    def _spectrum(self, most: int, least: int = 1) -> tuple[Eigenpairs, int]:
+        _progress.info("finding eigenvectors")
+        return above_noise(self.graph, most, self.rng, 1 / self.baseline.sharpness, least)
+
+    def _from_vectors(self, vectors: np.ndarray) -> _Candidate:
+        k = vectors.shape[1]
+        return self._learned(np.eye(k)[clustered(directions(vectors), k, self.rng)])
+
+    def _learned(self, start: np.ndarray) -> _Candidate:
+        """EM: the priors and the rates that suit the memberships, then a sweep of belief propagation."""
+        graph, k = self.graph, start.shape[1]
+        run = Propagation(graph, self.baseline, start * (1 - _DOUBT) + _DOUBT / k)
+        prior, edge_counts = _DegreePrior(graph.degrees, k), start.T @ (graph.adjacency @ start)
+        rates, likelihoods = self._rates(start, edge_counts), list[float]()
+        for sweep in range(_SWEEPS):
+            _progress.info("fitting %d classes: sweep %d", k, sweep + 1)
+            prior.improve(run.memberships)
+            likelihood, change = run.sweep(prior.logs, prior.row_of, rates)
+            edge_counts = (run.edge_counts + run.edge_counts.T) / 2
+            likelihoods.append(likelihood)
+            if change < _CONVERGED or _has_stalled(likelihoods, graph.n):
+                break
+            rates = self._rates(run.memberships, edge_counts)
+        return _Candidate(run.memberships, edge_counts, likelihood)
+
+    def _rates(self, memberships: np.ndarray, edge_counts: np.ndarray) -> np.ndarray:
+        """Edges over what the baseline expects of the pairs of distinct nodes."""
+        weights, group_of, room, _ = self.baseline
+        totals, own = self._by_group @ memberships, weights**2 * room.diagonal()[group_of]
+        pairs = np.maximum(totals.T @ room @ totals - memberships.T @ (own[:, None] * memberships), 0)
+        return (edge_counts + _PRIOR_EDGES) / (pairs + _PRIOR_EDGES * totals.sum())
+
+    def _with_low_degrees_apart(self, memberships: np.ndarray) -> _Candidate:
+        """With one more class. A small class has low degrees, and is the first that a spectrum misses."""
+        degrees = self.graph.degrees + self.rng.random(self.graph.n)
+        low = degrees < np.quantile(degrees, 0.5 / math.sqrt(memberships.shape[1] + 1))
+        return self._learned(np.c_[memberships * ~low[:, None], low])
 
 
 def fit_blocks(
     graph: Graph, rng: np.random.Generator, k: int | None = None, k_max: int = MOST_CHOSEN
 ) -> BlockFit:
-    """The spectrum proposes k and the classes. The likelihood then moves k up by one, or down."""
-    weights = graph.degrees.astype(float)
-    if graph.edges == 0:
-        return BlockFit.by_size(np.full((graph.n, k or 1), 1 / (k or 1)), weights, np.zeros((k or 1, k or 1)))
+    """The fit with k classes, or else with the number up to `k_max` whose penalised likelihood is best."""
+    weights, most = graph.degrees.astype(float), k or min(k_max, graph.n)
     with one_blas_thread():
-        found = _search(graph, rng, k, min(k_max, graph.n))
-    return BlockFit.by_size(found.memberships, weights, found.rates)
-
-
-def _search(graph: Graph, rng: np.random.Generator, k: int | None, k_max: int) -> _Candidate:
-    if (k or k_max) == 1:
-        return _learned(graph, np.ones((graph.n, 1)))
-    _progress.info("finding eigenvectors")
-    density = min(excess_degree(graph) ** 2 / (2 * graph.edges), 0.5)  # the mean probability of an edge
-    pairs, count = above_noise(graph, k or k_max, rng, 1 - density, least=k or 1)
-
-    def from_spectrum(k: int) -> _Candidate:
-        classes = clustered(directions(pairs.vectors[:, :k]), k, rng)
-        return _learned(graph, (np.eye(k) * (1 - _DOUBT) + _DOUBT / k)[classes])
-
-    if k is not None:
-        return from_spectrum(k)
-    best = from_spectrum(count)
-    if count < k_max and (more := from_spectrum(count + 1)).evidence > best.evidence:
-        best = more
-    while best.k > 1 and (fewer := _learned(graph, _merged(best))).evidence > best.evidence:
-        best = fewer
-    return best
-
-
-def _learned(graph: Graph, start: np.ndarray) -> _Candidate:
-    """EM: a sweep of belief propagation, then the priors and the rates that suit its result."""
-    run, k = Propagation(graph, graph.degrees.astype(float), start), start.shape[1]
-    prior, edge_counts = _DegreePrior(graph.degrees, k), start.T @ (graph.adjacency @ start)
-    likelihoods: list[float] = []
-    for sweep in range(_SWEEPS):
-        _progress.info("fitting %d classes: sweep %d", k, sweep + 1)
-        prior.improve(run.memberships)
-        rates = _rates(run.memberships, run.weights, edge_counts)
-        likelihood, converged = run.sweep(prior.logs, prior.row_of, rates)
-        edge_counts = (run.edge_counts + run.edge_counts.T) / 2
-        likelihoods.append(likelihood)
-        if converged or (sweep > 2 * _WINDOW and _has_stalled(likelihoods, graph.n)):
-            break
-    return _Candidate(run.memberships, rates, edge_counts, likelihood)
+        if graph.edges == 0 or most == 1:
+            memberships = np.full((graph.n, k or 1), 1 / (k or 1))
+            edge_counts = np.full((k or 1, k or 1), weights.sum())
+        else:
+            search = _Search(graph, rng)
+            found = search.with_classes(k) if k else search.with_chosen_classes(most)
+            memberships, edge_counts = found.memberships, found.edge_counts
+        totals = np.maximum(weights @ memberships, 1e-9)
+    return BlockFit.by_size(memberships, weights, edge_counts / np.outer(totals, totals))
 
 
 def _has_stalled(likelihoods: list[float], n: int) -> bool:
     """On a graph with many short cycles, messages may circle for ever."""
-    return (
-        abs(max(likelihoods[-_WINDOW:]) - max(likelihoods[-2 * _WINDOW : -_WINDOW])) < _STALLED * _WINDOW * n
-    )
-
-
-def _rates(memberships: np.ndarray, weights: np.ndarray, edge_counts: np.ndarray) -> np.ndarray:
-    weighted, totals = weights[:, None] * memberships, weights @ memberships
-    pairs = np.maximum(np.outer(totals, totals) - weighted.T @ weighted, 0)
-    return (edge_counts + _PRIOR_EDGES) / (pairs + _PRIOR_EDGES * totals.sum())
-
-
-def _merged(fit: _Candidate) -> np.ndarray:
-    """The memberships with two classes joined: those whose joining costs the least log-likelihood."""
-    from scipy.special import xlogy
-
-    def entropy_term(x: np.ndarray) -> np.ndarray:
-        return xlogy(x, x)
-
-    def growth(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-        return entropy_term(x + y) - entropy_term(x) - entropy_term(y)
-
-    counts, sizes = fit.edge_counts, fit.memberships.sum(axis=0)
-    totals, own = counts.sum(axis=1), counts.diagonal()
-    rows = growth(counts[:, None], counts[None, :]).sum(axis=2)
-    left, right = own[:, None] + counts, own[None, :] + counts
-    corner = growth(left, right) - growth(own[:, None], counts) - growth(own[None, :], counts)
-    gains = rows + corner / 2 - growth(totals[:, None], totals)
-    gains[np.tril_indices(fit.k)] = -np.inf
-    kept, dropped = np.unravel_index(gains.argmax(), gains.shape)
-    memberships = fit.memberships.copy()
-    memberships[:, kept] += memberships[:, dropped]
-    return np.delete(memberships, dropped, axis=1)
+    lately, before = likelihoods[-_WINDOW:], likelihoods[-2 * _WINDOW : -_WINDOW]
+    return len(before) == _WINDOW and abs(max(lately) - max(before)) < _STALLED * _WINDOW * n
 
 
 def with_known_parameters(
     graph: Graph, weights: np.ndarray, rates: np.ndarray, shares: np.ndarray, start: np.ndarray
-) -> BlockFit:
-    """Belief propagation alone, until it converges."""
-    run, prior_of = Propagation(graph, weights, start), np.zeros(graph.n, np.intp)
+) -> tuple[np.ndarray, float]:
+    """Belief propagation alone, from these memberships. Returns the final ones, and the log-likelihood."""
+    run, prior_of = Propagation(graph, _plain_baseline(graph, weights), start), np.zeros(graph.n, np.intp)
     log_priors, rates = np.log(np.maximum(shares, 1e-12))[None], np.maximum(rates, 1e-8 * rates.max() + 1e-30)
-    for sweep in range(5 * _SWEEPS):
-        if run.sweep(log_priors, prior_of, rates)[1] and sweep > 4 * _WINDOW:
+    for _ in range(5 * _SWEEPS):
+        likelihood, change = run.sweep(log_priors, prior_of, rates)
+        if change < _CONVERGED / 10:  # from a blind start, the first changes are small too
             break
-    return BlockFit.by_size(run.memberships, weights, rates)
+    return run.memberships, likelihood

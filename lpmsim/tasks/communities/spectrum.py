@@ -13,7 +13,7 @@ from lpmsim.tasks.graphon.block_search import k_means
 _DIRECT_NODES = 150  # up to here, a dense solver is the faster
 _TOLERANCE = 3e-3  # of an eigenvector's residual, relative to its eigenvalue
 _FIRST_COUNT = 6  # eigenpairs, when it is not known how many are wanted
-_RESTARTS = 5  # of k-means
+_RESTARTS = 8  # of k-means
 
 
 def extreme_eigenpairs(
@@ -30,8 +30,9 @@ def extreme_eigenpairs(
     return Eigenpairs(values[order], vectors[:, order])
 
 
-def regularised_adjacency(graph: Graph, tau: float) -> csr_array:
+def regularised_adjacency(graph: Graph, tau: float | None = None) -> csr_array:
     """(D + tau)^-1/2 A (D + tau)^-1/2. Without tau, dangling trees would take the leading eigenvectors."""
+    tau = 2 * graph.edges / graph.n if tau is None else tau
     scale = ((graph.degrees + tau) ** -0.5).astype(np.float32)
     entries = np.repeat(scale, graph.degrees) * scale.take(graph.indices)
     return csr_array((entries, graph.indices, graph.indptr.astype(np.int32)), shape=(graph.n, graph.n))
