@@ -15,7 +15,7 @@ from lpmsim.kernels.jit import in_threads, one_blas_thread
 from lpmsim.kernels.regression import matern
 
 MOST_SITES = 6000  # past so many nodes, close ones share a site
-_BLOCK = 1024  # points handled at once, which bounds the memory
+_BLOCK = 256  # points handled at once, few enough to stay in the cache
 _LENGTH = 2.0  # the kernel's unit of distance, in standard deviations of the points
 _RESOLVED = 1e-11  # for each node; below it, rounding spoils orthogonality
 
@@ -86,8 +86,8 @@ def _without_outliers(labels: np.ndarray) -> np.ndarray:
     return labels.clip(low - (high - low) / 4, high + (high - low) / 4)
 
 
-def _blocks(count: int) -> list[slice]:
-    return [slice(first, first + _BLOCK) for first in range(0, count, _BLOCK)]
+def _blocks(count: int, size: int = _BLOCK) -> list[slice]:
+    return [slice(first, min(first + size, count)) for first in range(0, count, size)]
 
 
 class Sites:
@@ -161,11 +161,11 @@ class Eigenbasis:
         roots = np.sqrt(sites.counts)[:, None]
 
         def gram_of(block: slice) -> np.ndarray:
-            self._features[block] = self._features_at(slice(block.start, min(block.stop, len(roots))))
+            self._features[block] = self._features_at(block)
             weighted = self._features[block] * roots[block] if sites.shared else self._features[block]
             return weighted.T @ weighted
 
-        gram = sum(in_threads(gram_of, _blocks(len(roots)))) / sites.labels
+        gram = sum(in_threads(gram_of, _blocks(len(roots), 4 * _BLOCK))) / sites.labels
         self._means = sites.counts @ self._features / sites.labels
         eigenvalues, vectors = np.linalg.eigh(gram - np.outer(self._means, self._means))
         resolved = np.flatnonzero(eigenvalues > _RESOLVED)[::-1]
@@ -271,20 +271,21 @@ class Posterior:
         return results
 
     def _left_out(self, rows: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        count, coefficients = self._sites.labels, self.basis.coefficients
-        residuals = y[:, None] - rows @ (self._shrinkage * coefficients).T
-        precisions = 1 - 1 / count - rows**2 @ self._shrinkage.T
+        """In single precision, which holds the share of a misfit that one label makes, if not the misfit."""
+        count, single = self._sites.labels, np.float32
+        coefficients, shrinkages = self.basis.coefficients.astype(single), self._shrinkage.astype(single)
+        precisions = (1 - 1 / count - rows**2 @ self._shrinkage.T).astype(single)
+        rows = rows.astype(single)
+        residuals = y.astype(single)[:, None] - rows @ (shrinkages * coefficients).T
         errors = residuals / precisions
-        # Each prior's misfit loses a share, which single precision holds well, unlike the misfit itself.
-        lost = np.minimum(residuals * errors / self._misfit, 1 - 1e-7).astype(np.float32)
+        lost = np.minimum(residuals * errors / self._misfit.astype(single), single(1 - 1e-7))
         with_label = self._simplicity - (count - 2) / 2 * np.log(self._misfit)
-        changes = -0.5 * np.log(precisions, dtype=np.float32) - (count - 2) / 2 * np.log1p(-lost)
-        weights, evidence = evidence_weights(changes + (with_label - with_label.max()).astype(np.float32))
+        changes = -0.5 * np.log(precisions) - (count - 2) / 2 * np.log(1 - lost)
+        weights, evidence = evidence_weights(changes + (with_label - with_label.max()).astype(single))
         # With its label replaced by that prediction, a node can go through the non-linear shrinkage too.
         error = np.einsum("ij,ij->i", weights, errors)
-        noise = (weights * (1 - lost)) @ self._misfit / max(count - 2, 1)
-        shrinkage = weights @ self._shrinkage.astype(np.float32)
-        without = shrunk((coefficients - rows * error[:, None]).astype(np.float32), shrinkage, noise[:, None])
+        noise = (weights * (1 - lost)) @ (self._misfit / max(count - 2, 1)).astype(single)
+        without = shrunk(coefficients - rows * error[:, None], weights @ shrinkages, noise[:, None])
         return np.einsum("ij,ij->i", rows, without) - error / count, evidence + with_label.max()
 
 

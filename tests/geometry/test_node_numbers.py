@@ -6,23 +6,22 @@ import pytest
 import lpmsim
 from lpmsim.registry import ESTIMATORS
 
-N = 400
 ORACLES = {"nw-oracle", "nw-perturbed"}  # they do not look at the graph
 OPTIONS = {"enw": {"positions": lpmsim.embed}}
 CASES = [(name, OPTIONS.get(name, {})) for name in ESTIMATORS["regression"] if name not in ORACLES]
 CASES += [("enw-sp", {"d": 2, "landmarks": 32}), ("enw-mle", {"d": 2}), ("enw-lar", {"split": True})]
 
 
-def hubs_and_leaves(rng):
-    return lpmsim.Graph.from_edges(N, np.r_[0, 1, 3:N], np.r_[1, 2, rng.integers(3, size=N - 3)])
+def hubs_and_leaves(rng, n=1500):
+    return lpmsim.Graph.from_edges(n, np.r_[0, 1, 3:n], np.r_[1, 2, rng.integers(3, size=n - 3)])
 
 
-def complete(rng):
-    return lpmsim.as_graph(1 - np.eye(N))
+def complete(rng, n=640):
+    return lpmsim.as_graph(1 - np.eye(n))
 
 
-def isolated(rng):
-    return lpmsim.Graph.from_edges(N, *rng.choice(N, (2, N // 10)))
+def isolated(rng, n=300):
+    return lpmsim.Graph.from_edges(n, *rng.choice(n, (2, n // 10)))
 
 
 def squared_errors(graph, labels, hidden, name, options):
@@ -36,9 +35,10 @@ def squared_errors(graph, labels, hidden, name, options):
 def test_renumbering_leaves_the_error_alone(make, name, options):
     """The labels follow the node number, of which the graph says nothing."""
     rng = np.random.default_rng(0)
-    graph, labels, hidden, order = make(rng), np.arange(N) / N, rng.random(N) < 0.4, rng.permutation(N)
+    graph = make(rng)
+    labels, hidden, order = np.linspace(0, 1, graph.n), rng.random(graph.n) < 0.4, rng.permutation(graph.n)
     given = squared_errors(graph, labels, hidden, name, options)
-    shuffled = lpmsim.Graph.from_edges(N, *order.argsort()[[graph.sources, graph.indices]])
+    shuffled = lpmsim.Graph.from_edges(graph.n, *order.argsort()[[graph.sources, graph.indices]])
     errors = squared_errors(shuffled, labels[order], hidden[order], name, options)
     differences = errors[order[hidden[order]].argsort()] - given
     standard_error = differences.std() / np.sqrt(len(differences))
