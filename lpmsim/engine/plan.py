@@ -176,7 +176,7 @@ class Plan:
         return Grid(self.task, self.study.options, "")
 
     def column(self, name: str) -> str:
-        """The column for one of the task's metrics or options. A model's parameter has first claim on a name."""
+        """The column of a task's metric or option. A model's parameter has first claim on a name."""
         return f"task_{name}" if name in self._parameters else name
 
     def columns(self, of_task: Mapping[str, Any]) -> dict[str, Any]:

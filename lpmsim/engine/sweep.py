@@ -19,6 +19,7 @@ from lpmsim.engine.plan import Plan, make_plan
 from lpmsim.engine.shards import merge_folders, missing_shards, parse_shard, take_share
 from lpmsim.engine.store import Part, Piece, Store, open_run, stored_run, writing
 from lpmsim.engine.study import StudySource, as_table, label_of, parse_study, run_folder
+from lpmsim.kernels.ahead import compiling_ahead
 from lpmsim.machine import environment
 
 
@@ -94,7 +95,8 @@ class Sweep:
         shard: str | None = None,
     ) -> "Sweep":
         share = None if shard is None else parse_shard(shard)
-        plan, source = make_plan(study, overrides, drop), run_folder(study)
+        with compiling_ahead():
+            plan, source = make_plan(study, overrides, drop), run_folder(study)
         if source and (own := open_run(source)[0].shards) and own.index:
             share = share or (own.index, len(own.rows))
         elif share and out is None:
