@@ -172,8 +172,10 @@ class Supervisor:
         in_use = self._in_use[host.node]
         return min(host.free_memory - in_use, host.largest_cell) if in_use else host.largest_cell
 
-    def _batch_seconds(self) -> float:
-        return max(BATCH_SECONDS, self.workers / CALLS_PER_SECOND)
+    def _batch_size(self, cells: int, seconds: float) -> int:
+        """Enough to fill a batch's time at that pace, but only a few times the cells timed so far."""
+        in_time = batch_seconds(self.workers) * cells / max(seconds, 1e-9)
+        return max(1, int(min(in_time, 3 * self._cells_timed, MAX_BATCH_ROWS / len(self._plan.variants))))
 
     def _submit(self, slot: _Slot, job: Job) -> None:
         self._busy[slot] = self._idle.pop(slot)
@@ -181,7 +183,7 @@ class Supervisor:
         slot.memory = math.ceil(slot.host.largest_cell if job.alone else self._backlog.peak(job.batch))
         self._in_use[slot.host.node] += slot.memory
         watched = self._has_crashed or job.losses > 0
-        batch = Batch(job.batch.cells, job.batch.wanted, 2 * self._batch_seconds(), watched)
+        batch = Batch(job.batch.cells, job.batch.wanted, 2 * batch_seconds(self.workers), watched)
         self._listen(slot, slot.handle.submit(batch))
 
     def _listen(self, slot: _Slot, call: Future[Any]) -> None:
@@ -209,6 +211,7 @@ class Supervisor:
                 yield answer.rows
             else:
                 slot.host, self._failed_starts = answer, 0
+                slot.batch_size = self._batch_size(self._cells_timed, self._seconds_timed)
                 self._on_worker(answer.environment)
 
     def _after_report(self, slot: _Slot, batch: Batch, report: Report) -> None:
@@ -221,9 +224,7 @@ class Supervisor:
         self._seconds_timed += seconds
         self._longest_cell = max(self._longest_cell, report.cell_seconds.max())
         self._has_crashed |= report.crashed
-        in_time = self._batch_seconds() * finished / max(seconds, 1e-9)
-        most = min(max(4 * finished, slot.batch_size), MAX_BATCH_ROWS / len(self._plan.variants))
-        slot.batch_size = 1 if report.crashed else max(1, int(min(in_time, most)))
+        slot.batch_size = 1 if report.crashed else self._batch_size(finished, seconds)
         for point, peak in report.peaks.items():  # plug-ins declare no needs, so learn them
             self._memory[point] = max(self._memory[point], min(peak, slot.host.largest_cell))
         if slot.rival:
@@ -306,7 +307,7 @@ class Supervisor:
 
     def _attend_to_overdue(self, now: float) -> None:
         """At the end, name a job that takes far longer than any before it, and let an idle worker race it."""
-        allowed = PATIENCE_SECONDS + 2 * self._batch_seconds() + 5 * self._longest_cell
+        allowed = PATIENCE_SECONDS + 2 * batch_seconds(self.workers) + 5 * self._longest_cell
         for slot in [] if self._backlog or not self._cells_timed else list(self._busy):
             if not slot.job or slot.rival or slot.raced or now - slot.since < allowed:
                 continue
@@ -342,6 +343,10 @@ class Supervisor:
         if (now := time.monotonic()) >= self._quiet_until.get(topic, now):
             self._quiet_until[topic] = now + quiet_seconds
             self._note(text)
+
+
+def batch_seconds(workers: int) -> float:
+    return max(BATCH_SECONDS, workers / CALLS_PER_SECOND)
 
 
 def describe(plan: Plan, batch: Batch) -> str:

@@ -17,6 +17,7 @@ from subprocess import CalledProcessError
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 from numba.core import event
 
 from lpmsim.core.errors import NotApplicable, describe_exception
@@ -54,20 +55,22 @@ class Rows:
     cell: np.ndarray
     variant: np.ndarray
     status: np.ndarray
-    reason: Sequence[str | None]
-    extras: Sequence[str | None]
+    reason: pa.StringArray
+    extras: pa.StringArray
     numbers: np.ndarray
 
     @classmethod
     def of(cls, rows: Sequence[Row]) -> "Rows":
         cell, variant, status, reason, extras, numbers = zip(*rows, strict=True)
-        return cls(
-            np.array(cell), np.array(variant), np.array(status), reason, extras, np.array(numbers, float)
-        )
+        keys = np.array(cell), np.array(variant, np.int16), np.array(status, np.int8)
+        return cls(*keys, _texts(reason), _texts(extras), np.array(numbers, float, order="F"))
 
     @classmethod
     def joined(cls, pieces: Sequence["Rows"]) -> "Rows":
-        return cls.of([Row(*row) for rows in pieces for row in zip(*vars(rows).values(), strict=True)])
+        columns = zip(*(vars(rows).values() for rows in pieces), strict=True)
+        return cls(
+            *((pa.concat_arrays if isinstance(c[0], pa.Array) else np.concatenate)(c) for c in columns)
+        )
 
     @property
     def failures(self) -> list[int]:
@@ -287,6 +290,14 @@ def _is_doubtful(error: BaseException | None) -> bool:
         if error is None or (error := error.__cause__ or error.__context__) is None:
             break
     return False
+
+
+def _texts(values: Sequence[str | None]) -> pa.StringArray:
+    """By its buffers, since `pa.array` would import pandas, which costs each worker half a second."""
+    encoded = [(value or "").encode(errors="replace") for value in values]
+    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
+    present = np.packbits([value is not None for value in values], bitorder="little")
+    return pa.StringArray.from_buffers(len(values), *map(pa.py_buffer, (offsets, b"".join(encoded), present)))
 
 
 def _extras(score: Score) -> str | None:
