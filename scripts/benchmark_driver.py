@@ -52,10 +52,9 @@ def record():
     worker.prepare(pickle.dumps(plan))
     cells = (np.arange(25)[:, None] * len(plan.points) + plan.order).ravel()
     batch = Batch(cells, np.ones((len(cells), len(plan.variants)), bool), seconds=np.inf)
-    worker.run(batch.part(len(cells) - 20))
-    started = time.process_time()
-    rows = worker.run(batch).rows
-    return Recording(rows, len(cells), (time.process_time() - started) / len(cells))
+    report = worker.run(batch)
+    fastest = report.cell_seconds.reshape(-1, len(plan.points)).mean(axis=1).min()  # of the replicates
+    return Recording(report.rows, len(cells), fastest)
 
 
 class Cost(NamedTuple):
@@ -166,7 +165,7 @@ def sleeping_actor(recording):
             time.sleep(max(end - time.monotonic(), 0))
             return report
 
-    return Sleeper, len
+    return Sleeper, lambda pids: []
 
 
 def call_cost(handle, cells):
