@@ -259,16 +259,20 @@ def _draw_curve(axes: Axes, plane: Plane, curve: Curve, place: int, series: int)
         style["linestyle"] = "none"
     axes.update_datalim(np.column_stack([x, x]), updatey=False)  # even where every replicate was lost
     # A point with no neighbour has neither line nor band, so it needs a mark and a bar.
-    drawn = np.pad(np.isfinite(low), 1) & (plane.categories is None)
-    alone = ~(drawn[:-2] | drawn[2:]) | ~np.isfinite(low)
+    alone, barred = (np.isfinite(each) & ~_has_neighbour(each, plane) for each in (y, low))
     step = math.ceil(len(x) / 12)
     axes.plot(x, y, markevery=alone | (np.arange(len(x)) % step == place % step), **style)
-    if alone.any():
-        axes.vlines(x[alone], low[alone], high[alone], color=colour)
-    if plane.categories is None:
+    if barred.any():
+        axes.vlines(x[barred], low[barred], high[barred], color=colour)
+    if plane.categories is None and np.isfinite(low).any():
         axes.fill_between(x, low, high, **band)
     if (lost := plane.lost[curve.entries] & np.isfinite(y)).any():
         axes.plot(x[lost], y[lost], zorder=4, **_LOST)
+
+
+def _has_neighbour(values: np.ndarray, plane: Plane) -> np.ndarray:
+    drawn = np.pad(np.isfinite(values), 1) & (plane.categories is None)
+    return drawn[:-2] | drawn[2:]
 
 
 def _reference_style(line: Reference, plane: Plane) -> dict[str, Any]:

@@ -179,8 +179,8 @@ def read(manifest: Manifest, parts: Sequence[Part], metrics: Sequence[str]) -> d
     if manifest.default_metric not in metrics:
         watched = []
     names = list(dict.fromkeys([*metrics, *(each.name for each in watched)]))
-    points, (point, variant, seed, status, *values) = _read_columns(manifest, parts, names)
-    grid, entry = build_grid(manifest, points, point, variant)
+    ids, variant, seed, status, *values = _read_columns(manifest, parts, names)
+    grid, entry = build_grid(manifest, *_read_points(manifest, parts, ids), variant)
     order = np.argsort(entry * np.int64(seed.max(initial=0) + 1) + seed)
     entry, seed, status = entry[order], seed[order], status[order]
 
@@ -192,7 +192,7 @@ def read(manifest: Manifest, parts: Sequence[Part], metrics: Sequence[str]) -> d
         )
     if watched:
         means = {
-            each: np.nan_to_num(statistics.mean(entry, len(grid), found[each.name].value).value)
+            each: np.nan_to_num(statistics.plain_mean(entry, len(grid), found[each.name].value))
             for each in watched
         }
         found[manifest.default_metric] = replace(found[manifest.default_metric], watched=means)
@@ -213,44 +213,45 @@ def _declaration(manifest: Manifest, name: str, values: np.ndarray) -> tuple[Met
     return replace(metric, share=metric.share or binary), binary
 
 
-def _read_columns(
-    manifest: Manifest, parts: Sequence[Part], metrics: list[str]
-) -> tuple[pa.Table, list[np.ndarray]]:
-    """A table of the grid points, and each row's line in it, variant, seed, status and metrics.
-
-    Each part is cut down as it is read, to a few bytes a row and the parameters of its new points.
-    """
+def _read_columns(manifest: Manifest, parts: Sequence[Part], metrics: list[str]) -> list[np.ndarray]:
+    """Each row's point id, variant, seed, status and metrics. A part is cut down to these as it is read."""
     schema = manifest.row_schema
     numeric = [each.name for each in schema if each.type in (pa.int64(), pa.float64())]
     sources = [metric if metric in numeric else "extras" for metric in metrics]
-    needed = list(dict.fromkeys([*manifest.parameters, "point", "seed", "estimator", "status", *sources]))
+    needed = list(dict.fromkeys(["point", "seed", "estimator", "status", *sources]))
     labels, statuses = pa.array(list(manifest.variants), pa.string()), pa.array(STATUSES)
     extra_names: set[str] = set()
 
-    points = []
-    numbers: dict[int, int] = {}  # by point id, in order of appearance
     columns: list[list[np.ndarray]] = [[] for _ in range(4 + len(metrics))]
     for part in chain([schema.empty_table()], (part.read(needed) for part in parts)):
-        ids, first, place = np.unique(part["point"].to_numpy(), return_index=True, return_inverse=True)
-        known = len(numbers)
-        number = np.array([numbers.setdefault(point, len(numbers)) for point in ids.tolist()], np.int32)
-        points.append(part.select(["point", *manifest.parameters]).take(first[number >= known]))
         status = pc.index_in(part["status"], statuses).to_numpy().astype(np.int8)
-        pieces = [
-            number[place],
-            pc.index_in(part["estimator"], labels).to_numpy().astype(np.int16),
-            part["seed"].to_numpy().astype(np.int32),
-            status,
-        ]
+        variant = pc.index_in(part["estimator"], labels).to_numpy()
+        pieces = [part["point"].to_numpy(), variant, part["seed"].to_numpy().astype(np.int32), status]
         for metric, source in zip(metrics, sources, strict=True):
             value = _extra(part[source], metric, extra_names) if source == "extras" else part[source]
             pieces.append(np.where(status == OK, value, np.nan))
         for column, piece in zip(columns, pieces, strict=True):
             column.append(piece)
     absent = [metric for metric in metrics if metric not in {*numeric, *extra_names}]
-    if absent and numbers:
+    if absent and parts:
         raise unknown("metric", absent[0], [*manifest.metrics, *FACTS, *sorted(extra_names)])
-    return pa.concat_tables(points), [np.concatenate(columns.pop(0)) for _ in range(len(columns))]
+    return [np.concatenate(columns.pop(0)) for _ in range(len(columns))]
+
+
+def _read_points(manifest: Manifest, parts: Sequence[Part], ids: np.ndarray) -> tuple[pa.Table, np.ndarray]:
+    """A table of the grid points, and each row's line in it. Only parts with a new point are read again."""
+    line = pa.array(ids).dictionary_encode().indices.to_numpy()  # numbered in order of appearance
+    first = np.flatnonzero(np.diff(np.maximum.accumulate(line), prepend=-1))
+    columns = ["point", *manifest.parameters]
+    tables = [manifest.row_schema.empty_table().select(columns)]
+    for part in parts:
+        if not len(first):
+            break
+        size = part.count()
+        if first[0] < size:
+            tables.append(part.read(columns).take(first[first < size]))
+        first = first[first >= size] - size
+    return pa.concat_tables(tables), line
 
 
 def _extra(extras: pa.ChunkedArray, name: str, seen: set[str]) -> np.ndarray:

@@ -75,6 +75,12 @@ def mean(group: np.ndarray, size: int, values: np.ndarray, share: bool = False) 
 
 
 @np.errstate(all="ignore")
+def plain_mean(group: np.ndarray, size: int, values: np.ndarray) -> np.ndarray:
+    """The means alone, which is quicker."""
+    return _centre(group, size, values, ~np.isnan(values))[0]
+
+
+@np.errstate(all="ignore")
 def difference(
     group: np.ndarray, size: int, first: np.ndarray, second: np.ndarray, share: bool = False
 ) -> Estimate:
