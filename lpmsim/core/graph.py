@@ -30,7 +30,7 @@ _BUCKET_KEYS = 2**16  # about as many as can be sorted in the cache
 def read_only(value: T) -> T:
     """`value`, with its arrays (itself, or the members of a tuple) closed to writes."""
     if isinstance(value, np.ndarray):
-        value.setflags(write=False)
+        value.setflags(False)  # by keyword, it would take three times as long
     elif isinstance(value, tuple):
         for member in value:
             read_only(member)
@@ -328,13 +328,16 @@ class Graph:
         return len(self.traversal.bounds) - 1
 
     def in_traversal_order(self) -> "Graph":
-        return self.renumbered(self.traversal.order)
+        return self._renumbered(self.traversal.order)
 
     def renumbered(self, order: np.ndarray) -> "Graph":
         """The same graph with node `order[i]` called i."""
         order = node_numbers(order, self.n)
         if len(order) != self.n or np.count_nonzero(np.bincount(order)) != self.n:
             raise InputError(f"the order should hold each of the {self.n:,} nodes once")
+        return self._renumbered(order)
+
+    def _renumbered(self, order: np.ndarray) -> "Graph":
         indptr, indices = np.empty_like(self.indptr), np.empty_like(self.indices)
         renumber(self.indptr, self.indices, order, indptr, indices)
         return Graph.trusted(indptr, indices)

@@ -10,6 +10,8 @@ from lpmsim.core.graph import Graph, read_only
 from lpmsim.kernels import lanczos
 from lpmsim.kernels.lanczos import ABOVE_BULK, BY_MAGNITUDE, BY_VALUE
 
+MOST_WORK = 2 * 10**10  # nodes times the square of the rank
+
 
 class Eigenpairs(NamedTuple):
     values: np.ndarray  # k float64, the leading one first
@@ -38,9 +40,6 @@ def eigenpairs(matrix: Matrix, n: int, rule: int, k: int, margin: float = 1.0) -
             "the shortest-path method suits so narrow a graph"
         )
     return Eigenpairs(values, vectors)
-
-
-MOST_WORK = 2 * 10**10  # nodes times the square of the rank
 
 
 def leading_eigenpairs(graph: Graph, k: int, by: Literal["value", "magnitude"] = "value") -> Eigenpairs:

@@ -20,7 +20,6 @@ from lpmsim.kernels.primitives import ROW
 
 STEPS = 40
 MAX_NODES_PAST_4_DIMENSIONS = 20_000  # there, a tree lumps few pairs
-MAX_REFINED_NODES = 10_000
 _EXACT_START = 1000  # nodes; past it, the start comes from landmarks
 _LANDMARKS = 128
 _JITTER = 1e-3  # of the link's length-scale

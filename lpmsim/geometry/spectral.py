@@ -12,7 +12,7 @@ from lpmsim.geometry.hops import HopMethod
 from lpmsim.geometry.shortest_paths import Embedding, by_component, sp_memory, sp_positions
 from lpmsim.kernels.jit import aligned_empty, in_threads, one_blas_thread
 from lpmsim.kernels.lanczos import MOST_ENTRIES
-from lpmsim.kernels.low_rank import bottleneck, factorise, pair_entries, threshold
+from lpmsim.kernels.positions import bottleneck, factorise, pair_entries, threshold
 
 MOST_NODES = 200_000  # thresholding visits every pair, though it stores only those that pass
 BLOCK = 2**26  # pairs thresholded at a time
@@ -130,8 +130,8 @@ def _entries(
     pairs = np.zeros((2, -(-len(rows) // 4) * 4), np.int32)
     pairs[:, : len(rows)] = rows, columns
     entries = np.empty(pairs.shape[1], np.float32)
-    pair_entries(by_node, *pairs, entries)
-    return *pairs[:, : len(rows)], entries[: len(rows)]
+    pair_entries(by_node, pairs[0], pairs[1], entries)
+    return pairs[0, : len(rows)], pairs[1, : len(rows)], entries[: len(rows)]
 
 
 def _bottleneck(n: int, rows: np.ndarray, columns: np.ndarray, entries: np.ndarray) -> float:

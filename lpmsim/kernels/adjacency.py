@@ -3,10 +3,19 @@
 import numpy as np
 
 from lpmsim.kernels.jit import inline, kernel
-from lpmsim.kernels.primitives import popcount, prefetch, trailing_zeros
+from lpmsim.kernels.primitives import (
+    add_lanes,
+    as_lanes,
+    loader,
+    popcount,
+    prefetch,
+    store_lanes,
+    trailing_zeros,
+)
 
 ONE = np.uint64(1)
 SOUND, UNSORTED, LOOP, ONE_WAY = range(4)
+_load_pair = loader(2)
 
 
 @kernel
@@ -180,17 +189,18 @@ def neighbour_sums(
     indptr: np.ndarray, indices: np.ndarray, first: np.ndarray, second: np.ndarray
 ) -> np.ndarray:
     """n x 2: the adjacency matrix times two vectors."""
-    n = len(first)
-    pairs, sums = np.empty(n, np.complex128), np.empty((n, 2))
+    n, zero = len(first), as_lanes((0.0, 0.0))
+    pairs, sums = np.empty((n, 2)), np.empty((n, 2))
     for node in range(n):
-        pairs[node] = complex(first[node], second[node])  # so that the two load together
+        pairs[node, 0], pairs[node, 1] = first[node], second[node]  # so that the two load together
     for node in range(n):
-        even, odd = 0j, 0j
-        row = indices[indptr[node] : indptr[node + 1]]
-        for k in range(len(row) // 2):
-            even += pairs[np.uint32(row[2 * k])]
-            odd += pairs[np.uint32(row[2 * k + 1])]
-        if len(row) % 2:
-            even += pairs[row[-1]]
-        sums[node, 0], sums[node, 1] = (even + odd).real, (even + odd).imag
+        even = odd = zero  # two sums, so that an addition need not wait for the last
+        entry, end = indptr[node], indptr[node + 1]
+        while entry + 1 < end:
+            even = add_lanes(even, _load_pair(pairs, 2 * indices[np.uint64(entry)]))
+            odd = add_lanes(odd, _load_pair(pairs, 2 * indices[np.uint64(entry + 1)]))
+            entry += 2
+        if entry < end:
+            even = add_lanes(even, _load_pair(pairs, 2 * indices[np.uint64(entry)]))
+        store_lanes(sums, 2 * node, add_lanes(even, odd))
     return sums

@@ -15,7 +15,7 @@ from typing import Any
 from numba import types
 from numba.core import event
 
-from lpmsim.kernels import adjacency, averaging, edges, hops, lanczos, low_rank
+from lpmsim.kernels import adjacency, averaging, edges, hops, lanczos, positions
 from lpmsim.kernels.cache import is_claimed
 from lpmsim.machine import usable_cpus
 
@@ -36,7 +36,7 @@ def usual_kernels() -> list[tuple[Any, tuple[Any, ...]]]:
         (edges.sample_rows, (table, table, word, whole, whole, bits)),
         (averaging.line_totals, (*line, real, reals, real[:, :, ::1])),
         (hops.search_in_parallel, (*lists, frozen(bits), bits, octets)),
-        (low_rank.bottleneck, (types.float32[:, ::1], types.float32[::1], word[::1], whole[::1])),
+        (positions.bottleneck, (types.float32[:, ::1], types.float32[::1], word[::1], whole[::1])),
         (edges.mirror, (bits,)),
         (adjacency.neighbour_sums, (*lists, reals, reals)),
         (hops.search, (*lists, lists[1], types.uint32[::1], types.int32[::1])),

@@ -15,6 +15,8 @@ from lpmsim.kernels.primitives import (
 )
 
 UNREACHED = np.uint32(2**32 - 1)
+ALL, NONE = np.uint64(2**64 - 1), np.uint64(0)
+FAR = 2**15 - 1  # infinity, small enough that twice it fits in uint16
 
 
 @kernel
@@ -102,11 +104,6 @@ def mark_components(depth: np.ndarray, order: np.ndarray, component_of: np.ndarr
     for place in range(len(order)):
         bounds[component_of[order[place]] + 1] = place + 1
     return bounds, deepest
-
-
-ALL = np.uint64(2**64 - 1)
-NONE = np.uint64(0)
-FAR = 2**15 - 1  # infinity, small enough that twice it fits in uint16
 
 
 @kernel

@@ -86,8 +86,9 @@ def block_losses(
         # The list holds the earlier nodes and lumps, then the block, then one node's corrections.
         earlier = _list_earlier(cells, boxes, reaches, n, block, blocks[row, 1], members, waiting, pairs)
         common = earlier + stop - start
-        for k in range(np.uint64(earlier), np.uint64(common)):
-            members[k], pairs[_EDGE, k], pairs[_NON_EDGE, k] = start + np.int64(k) - earlier, 0, 0
+        for node in range(start, stop):
+            k = np.uint64(earlier + node - start)
+            members[k], pairs[_EDGE, k], pairs[_NON_EDGE, k] = node, 0, 0
         _gather(points, members, 0, common, listed, forces)
 
         for node in range(start, stop):

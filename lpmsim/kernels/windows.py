@@ -1,4 +1,4 @@
-"""Window sums in any dimension, and on a distance matrix.
+"""The k-d tree, and window sums in any dimension and on a distance matrix.
 
 For each node, both list the squared distances to the others, with each entry's count of known labels and
 their sum, and reduce that list to a row of `totals`: K weights, then K label sums. `code` says how.
@@ -28,6 +28,8 @@ from lpmsim.kernels.primitives import (
 _SQUARED, _COUNT, _SUM, _SPARE = range(4)  # the rows of `entries`
 _BLOCK = 32  # neighbouring nodes that share one walk of the tree
 _SINE = tuple((-1) ** k * math.pi ** (2 * k) / math.factorial(2 * k + 1) for k in range(9, -1, -1))
+SPACING = 0.3  # of the Gaussian kernel's grid, in bandwidths
+WIDTH = 24  # grid points that a node touches along each axis
 _load_four = loader(4)
 
 
@@ -283,17 +285,12 @@ def tree_totals(
             q += 1
 
 
-# Gaussian window sums through a grid, at a cost for each node that does not grow with the window.
-# In units of the bandwidth, exp(-|x - y|^2) is a multiple of the integral over z of
-# exp(-2 |x - z|^2) exp(-2 |z - y|^2), and a sum over a grid of z gives that integral to 11 digits.
-
-SPACING = 0.3  # bandwidths
-WIDTH = 24  # grid points that a node touches along each axis
-
-
 @fast_kernel
 def grid_totals(steps: np.ndarray, known: np.ndarray, y: np.ndarray, grid: np.ndarray) -> np.ndarray:
-    """Each node's total weight and weighted label sum, less its own.
+    """Each node's total Gaussian weight and weighted label sum, less its own, however wide the window.
+
+    In units of the bandwidth, exp(-|x - y|^2) is a multiple of the integral over z of
+    exp(-2 |x - z|^2) exp(-2 |z - y|^2), and a sum over a grid of z gives that integral to 11 digits.
 
     `steps` (d x n, d <= 3) are coordinates from 0 in grid steps. `grid` holds zeros. Its last d axes
     of three have WIDTH points more than the coordinates span, and the last holds two values a point.

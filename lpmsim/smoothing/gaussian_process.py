@@ -59,7 +59,7 @@ def gaussian_process(
     y /= unit
     with one_blas_thread():
         sites, d = Sites(points, groups, y, landmarks), points.shape[1]
-        smooth = Posterior(SMOOTH, sites, np.eye(d))
+        smooth = FamilyFit(SMOOTH, sites, np.eye(d))
         # Labels may vary along some directions only: stretch those, if the evidence pays for it.
         for _ in range(_STRETCHES if d > 1 else 0):
             slopes = smooth.basis.gradients(smooth.coefficients)
@@ -67,11 +67,11 @@ def gaussian_process(
             if energies[-1] <= 0:
                 break
             stretch = directions * np.sqrt(energies.clip(0) / energies[-1])
-            rival = Posterior(SMOOTH, sites, smooth.basis.metric @ stretch)
+            rival = FamilyFit(SMOOTH, sites, smooth.basis.metric @ stretch)
             if rival.evidence <= smooth.evidence + _STRETCH_COST * (d * (d + 1) / 2 - 1):
                 break
             smooth = rival
-        rough = Posterior(ROUGH, sites, smooth.basis.metric)
+        rough = FamilyFit(ROUGH, sites, smooth.basis.metric)
         bar = max(smooth.evidence, rough.evidence) - 2 * _NEGLIGIBLE
         values, evidence = np.stack([p.predictions() for p in (smooth, rough) if p.evidence > bar], axis=1)
     others_mean = -np.nan_to_num(y) / (sites.labels - 1)
@@ -110,8 +110,8 @@ class Sites:
         self.labels, self.counts = len(self.known), np.bincount(at_label)
         self.sums, self.sum_of_squares = np.bincount(at_label, y[self.known]), np.sum(y[self.known] ** 2)
         weights = ~np.isnan(y) | empty[cell_of]
-        self.points = np.column_stack([np.bincount(self.site_of, weights * axis) for axis in points.T])
-        self.points /= np.bincount(self.site_of, weights)[:, None]
+        totals = np.column_stack([np.bincount(self.site_of, weights * axis) for axis in points.T])
+        self.points = totals / np.bincount(self.site_of, weights)[:, None]
         self.groups = np.empty(len(self.points), np.int32)
         self.groups[self.site_of] = groups
         self.lowest, self.highest = np.full((2, len(self.counts)), [[np.inf], [-np.inf]])
@@ -212,7 +212,7 @@ class Eigenbasis:
         return columns
 
 
-class Posterior:
+class FamilyFit:
     """A family's priors, weighed by the labels."""
 
     def __init__(self, family: Family, sites: Sites, metric: np.ndarray) -> None:
@@ -226,7 +226,7 @@ class Posterior:
         evidence = simplicity - (count - 1) / 2 * np.log(misfit)
 
         kept = evidence > evidence.max() - _NEGLIGIBLE
-        used = np.count_nonzero(shrinkage[kept].max(0) > _UNUSED)
+        used = int(np.count_nonzero(shrinkage[kept].max(0) > _UNUSED))
         self.basis.keep(used)
         self._shrinkage, self._misfit, self._simplicity = (
             shrinkage[kept, :used],

@@ -84,11 +84,10 @@ def nadaraya_watson(
             labelled = _windows(points[kept], bounds, known[kept], centred[kept], phi, circular)
         tau, at_edge = best_bandwidth(grid, labelled.y[:count], labelled.batches)
 
-    totals = np.empty((len(points), 2))
+    values, in_order = np.empty(len(points)), Labels(windows.known, windows.y, y.centre)
     nodes = windows.order if isinstance(rows, slice) else rows[windows.order]
-    # A pair moves fastest as one number.
-    totals.view(complex).ravel()[nodes] = windows.totals(float(tau)).view(complex).ravel()
-    return Smoothed(y.averages(totals, own_label), float(tau), at_edge)
+    values[nodes] = in_order.averages(windows.totals(float(tau)), own_label)
+    return Smoothed(values, float(tau), at_edge)
 
 
 def nadaraya_watson_on_distances(

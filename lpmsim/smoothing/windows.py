@@ -28,6 +28,25 @@ from lpmsim.kernels.windows import SPACING, WIDTH, cell_moments, grid_totals, ma
 
 KernelName = Literal["epanechnikov", "box", "triangular", "gaussian", "sinc"]
 
+WIDEST, NARROWEST, POINTS = 0.7, 0.005, 30  # as shares of the diameter
+RATIO = (WIDEST / NARROWEST) ** (1 / (POINTS - 1))
+_TIE = 1 + 1e-9  # scores this close differ by rounding alone
+
+# Bandwidths that one set of running sums spans. A score needs fewer digits than a prediction.
+_FIT_STRETCH, _VALIDATION_STRETCH = 8.0, 256.0
+
+EXACT_VALIDATION = 2000  # labels; past it, cross-validation lumps distant nodes together
+_OPENING = 0.75  # a lump's diagonal over its distance, at most
+_STEP = 2048  # nodes between returns to Python
+_UNDERFLOW = 26.5  # bandwidths past which a Gaussian weight is 0
+
+# Some bandwidths of the grid, some labelled nodes, and their windows: bandwidths x nodes x (weight, sum).
+Batch = tuple[slice, slice, np.ndarray]
+Batches = Callable[[np.ndarray], Iterable[Batch]]  # those of a grid
+
+# (nodes, code, scales, K) -> nodes x 2 K, as kernels/windows.py describes.
+RowTotals = Callable[[slice, int, np.ndarray, int], np.ndarray]
+
 
 @dataclass(frozen=True, eq=False)
 class Kernel:
@@ -66,15 +85,6 @@ class Labels(NamedTuple):
     def averages(self, totals: np.ndarray, own_label: bool = False) -> np.ndarray:
         """From n x 2: each node's total weight and weighted sum over the others. NaN for a weight of 0."""
         return weighted_means(totals, self.known, self.centred, self.centre, float(own_label))
-
-
-WIDEST, NARROWEST, POINTS = 0.7, 0.005, 30  # as shares of the diameter
-RATIO = (WIDEST / NARROWEST) ** (1 / (POINTS - 1))
-_TIE = 1 + 1e-9  # scores this close differ by rounding alone
-
-# Some bandwidths of the grid, some labelled nodes, and their windows: bandwidths x nodes x (weight, sum).
-Batch = tuple[slice, slice, np.ndarray]
-Batches = Callable[[np.ndarray], Iterable[Batch]]  # those of a grid
 
 
 def bandwidth_grid(diameter: float, n: int, d: int) -> np.ndarray:
@@ -121,16 +131,6 @@ def _search(grid: np.ndarray, y: np.ndarray, batches: Batches) -> tuple[int, boo
     return best, good_enough < 2 * len(y) * variance
 
 
-# Every bandwidth of a grid from one pass over the pairs.
-# Each node's distances are binned on a log scale whose edges include the bandwidths. Within a bin a kernel
-# is taken as linear in the squared distance, which is exact for the box and Epanechnikov kernels, within
-# 0.002 for the Gaussian and within 0.02 for the triangular. The sinc kernel swings too fast for that, and is
-# summed directly.
-
-# (nodes, code, scales, K) -> nodes x 2 K, as kernels/windows.py describes.
-RowTotals = Callable[[slice, int, np.ndarray, int], np.ndarray]
-
-
 @cache
 def _bins(kernel: Kernel, points: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For a grid from 1: the histogram's scales, and each bandwidth's intercepts and slopes in the bins."""
@@ -152,7 +152,13 @@ def _bins(kernel: Kernel, points: int) -> tuple[np.ndarray, np.ndarray, np.ndarr
 def histogram_batches(
     row_totals: RowTotals, n: int, step: int, kernel: Kernel, grid: np.ndarray
 ) -> Iterator[Batch]:
-    """The windows of n nodes under every bandwidth of `grid`, `step` nodes at a time."""
+    """The windows of n nodes under every bandwidth of `grid`, `step` nodes at a time.
+
+    It takes one pass over the pairs. Each node's distances are binned on a log scale whose edges include the
+    bandwidths. Within a bin a kernel is taken as linear in the squared distance, which is exact for the box
+    and Epanechnikov kernels, within 0.002 for the Gaussian and within 0.02 for the triangular. The sinc
+    kernel swings too fast for that, and is summed directly.
+    """
     chunks = (slice(first, first + step) for first in range(0, n, step))
     if kernel is KERNELS["sinc"]:
         for nodes in chunks:
@@ -166,10 +172,6 @@ def histogram_batches(
         yield slice(None), nodes, (weights @ moments.T).reshape(len(grid), -1, 2)
 
 
-# Bandwidths that one set of running sums spans. A score needs fewer digits than a prediction.
-_FIT_STRETCH, _VALIDATION_STRETCH = 8.0, 256.0
-
-
 class LineWindows:
     """`order` lists the rows in the order of `y` and of every result."""
 
@@ -180,9 +182,9 @@ class LineWindows:
         self.order = x.argsort()
         if len(bounds) > 2:
             self.order = self.order[bounds.searchsorted(self.order, "right").argsort(kind="stable")]
-        self.y = y[self.order]
+        self.known, self.y = known[self.order], y[self.order]
         work = np.empty(7 * (len(x) + SPARE)), np.empty(2 * (len(x) + SPARE), np.uint32)
-        self._data = x[self.order], known[self.order], self.y, bounds, kernel.code, *work
+        self._data = x[self.order], self.known, self.y, bounds, kernel.code, *work
 
     def totals(self, tau: float) -> np.ndarray:
         totals = np.empty((1, len(self.y), 2))
@@ -199,12 +201,6 @@ class LineWindows:
             yield slice(first, first + step), slice(None), totals[: len(taus)]
 
 
-EXACT_VALIDATION = 2000  # labels; past it, cross-validation lumps distant nodes together
-_OPENING = 0.75  # a lump's diagonal over its distance, at most
-_STEP = 2048  # nodes between returns to Python
-_UNDERFLOW = 26.5  # bandwidths past which a Gaussian weight is 0
-
-
 class SpaceWindows:
     """`order` lists the rows in the order of `y` and of every result. Coordinates wrap at `period`."""
 
@@ -219,8 +215,8 @@ class SpaceWindows:
     ) -> None:
         tree = kd_tree(positions, 32 if len(y) <= EXACT_VALIDATION else 8, bounds)
         self.order, self._tree = tree.order, (tree.coordinates, tree.cells, tree.boxes)
-        self._known, self.y = known[self.order], y[self.order]
-        self._moments = cell_moments(*self._tree, self._known, self.y)
+        self.known, self.y = known[self.order], y[self.order]
+        self._moments = cell_moments(*self._tree, self.known, self.y)
         self._bounds, self._kernel, self._period = bounds, kernel, period
         self._places = np.arange(len(y))
 
@@ -263,7 +259,7 @@ class SpaceWindows:
             steps = (coordinates[:, members] - boxes[group, 0, :, None]) / (SPACING * tau)
             shape = np.r_[np.ones(3 - d), shapes[group]] * [1, 1, 2]
             totals[members] = grid_totals(
-                steps, self._known[members], self.y[members], np.zeros(shape.astype(int))
+                steps, self.known[members], self.y[members], np.zeros(shape.astype(int))
             )
 
     def _totals(
@@ -271,7 +267,7 @@ class SpaceWindows:
     ) -> np.ndarray:
         roots = self._bounds.searchsorted(places, side="right") - 1
         totals = np.empty((len(places), 2 * width))
-        data = *self._tree, self._moments, self._known, self.y, self._period
+        data = *self._tree, self._moments, self.known, self.y, self._period
         tree_totals(*data, places, roots, reach, opening, code, scales, totals)
         return totals
 

@@ -68,13 +68,20 @@ def _cross_validated_penalty(graph: Graph, folds: Folds, ridge: GraphRidge) -> f
 
 def _exact_fit(graph: Graph, y: Labels, covered: np.ndarray, penalty: float) -> tuple[np.ndarray, np.ndarray]:
     """The fit to all labels, and its leave-one-out values at `covered` nodes."""
-    from scipy.linalg import inv
+    from scipy.linalg import cho_solve, cholesky
+    from scipy.linalg.lapack import dtrtri
 
-    system = (-penalty * graph.adjacency).toarray(order="F")
+    # With the labelled nodes last, their leverages need the inverse of the factor's last corner alone.
+    wanted = covered & (y.known > 0)
+    order, first = wanted.argsort(kind="stable"), np.count_nonzero(~wanted)
+    system = (-penalty * graph.renumbered(order).adjacency).toarray(order="F")
     # Anchoring the components that hold no label keeps the matrix invertible.
-    np.fill_diagonal(system, penalty * graph.degrees + np.where(covered, y.known, 1.0))
+    np.fill_diagonal(system, (penalty * graph.degrees + np.where(covered, y.known, 1.0))[order])
+    fitted, leverages = np.zeros((2, graph.n))
     with one_blas_thread():
-        smoother = inv(system, overwrite_a=True, check_finite=False)
-        fitted = smoother @ y.centred
-    leverages = np.where(covered, y.known * smoother.diagonal(), 0.0)
+        factor = cholesky(system, lower=True, overwrite_a=True, check_finite=False)
+        fitted[order] = cho_solve((factor, True), y.centred[order], check_finite=False)
+        if first < graph.n:
+            corner = dtrtri(factor[first:, first:], lower=True, overwrite_c=True)[0]
+            leverages[wanted] = np.einsum("ij,ij->j", corner, corner)
     return fitted, (fitted - leverages * y.centred) / (1 - leverages)
