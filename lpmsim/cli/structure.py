@@ -103,6 +103,37 @@ def communities(
     print(figure_path)
 
 
+@reads_graph
+def links(
+    graph: GraphFile,
+    layout: Layout,
+    top: Annotated[int, typer.Option(min=1, max=10**6, metavar="N", help="How many pairs to list.")] = 20,
+    estimator: Estimator = "auto",
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="A new file for the list (.csv, .parquet). Default: print it."),
+    ] = None,
+    settings: Settings = None,
+    seed: Seed = 0,
+) -> None:
+    """List the likeliest missing edges, and say how well hidden edges were found."""
+    from lpmsim.files.writing import check_new, write_table
+    from lpmsim.tasks.links.missing import cross_validated, listing, missing_links
+
+    options = estimator_options("links", estimator, settings)
+    if out is not None:
+        check_new(out, _TABLES)
+    network = announced_graph(graph, layout)
+
+    with progress_bar():
+        validation = cross_validated(network, estimator, seed, options)
+        table = missing_links(network, top, estimator, seed, **options)
+    print(validation, file=sys.stderr)
+    for note in [] if out is None else write_table(table, out):
+        print(note, file=sys.stderr)
+    print(out or listing(table))
+
+
 def _named_after(graph: Path, ending: str) -> Path:
     return Path(f"{Path(graph.name.removesuffix('.gz')).stem}-{ending}")
 
