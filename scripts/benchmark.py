@@ -1,4 +1,4 @@
-"""Time lpmsim beside its peers, on one core, and print a Markdown table. It takes about 5 minutes.
+"""Time lpmsim beside its peers, on one core, and print a Markdown table. It takes about 10 minutes.
 
     python scripts/benchmark.py [SECTION ...]
 
@@ -21,6 +21,7 @@ SECTIONS = [
     "sampling",
     "smoothing",
     "auto",
+    "libraries",
     "graphons",
     "landmarks",
     "estimators",

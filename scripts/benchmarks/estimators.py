@@ -9,12 +9,14 @@ from lpmsim.engine.cell import Cell
 from lpmsim.engine.plan import make_plan
 from lpmsim.registry import ESTIMATORS
 
-NEEDS_A_PLUG_IN = "enw"
+SKIPPED = "enw"  # it needs a plug-in
 
 
-def seconds(model: dict[str, Any], estimator: str, replicates: int) -> float:
-    plan = make_plan({"model": model, "estimators": [estimator]})
-    return min(Cell(plan, 0, seed).score(plan.variants[0])[1] for seed in range(replicates))
+def seconds(model: dict[str, Any], task: str, estimator: str, replicates: int) -> float:
+    if ".covariates:" in ESTIMATORS[task][estimator]:
+        model = model | {"covariates": 3}
+    plan = make_plan({"model": model, "task": task, "estimators": [estimator]})
+    return min(Cell(plan, 0, seed).score(plan.variants[0]).seconds for seed in range(replicates))
 
 
 def rows() -> Iterator[Row]:
@@ -24,6 +26,6 @@ def rows() -> Iterator[Row]:
     }
     for task, model in models.items():
         for name in ESTIMATORS[task]:
-            if name != NEEDS_A_PLUG_IN:
+            if name != SKIPPED:
                 for n, replicates in (500, 3), (5000, 1):
-                    yield Row(f"`{name}` ({task}), n = {n}", seconds(model(n), name, replicates))
+                    yield Row(f"`{name}` ({task}), n = {n}", seconds(model(n), task, name, replicates))

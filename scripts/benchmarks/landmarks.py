@@ -21,7 +21,7 @@ CASES = [
 
 
 def embed(graph: lpmsim.Graph, method: str, d: int, landmarks: int | None) -> np.ndarray:
-    return lpmsim.embed(lpmsim.Graph(graph.indptr, graph.indices), method, d, landmarks=landmarks)
+    return lpmsim.embed(lpmsim.Graph.trusted(graph.indptr, graph.indices), method, d, landmarks=landmarks)
 
 
 def rms_error(sample: lpmsim.Sample, positions: np.ndarray) -> float:
