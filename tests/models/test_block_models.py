@@ -5,9 +5,9 @@ import pytest
 from numpy.random import default_rng
 
 from lpmsim import InputError, draw_sample
-from lpmsim.models.graphon import fractal, graphon
+from lpmsim.models.graphon import fractal, graphon, rdpg
 from lpmsim.models.matrices import bicluster, design_1d, design_2d
-from lpmsim.models.sbm import sbm
+from lpmsim.models.sbm import dcsbm, sbm
 from tests.naive import graphons as naive
 
 
@@ -61,6 +61,12 @@ def test_hard_families():
         (sbm, {"n": 10**6}, "edges"),
         (graphon, {"alpha": 0.5}, "only with"),
         (graphon, {"n": 10**5}, "limited"),
+        (dcsbm, {"n": 10, "degree": 10}, "at most 9"),
+        (dcsbm, {"n": 10, "degree": 5, "ratio": 0}, "at most 4"),
+        (dcsbm, {"k": 3, "shares": [1, 2]}, "conflict"),
+        (dcsbm, {"n": 10**8, "degree": 100}, "edges"),
+        (rdpg, {"degree": 5, "rho": 0.5}, "give one"),
+        (rdpg, {"n": 10, "degree": 5}, "at most 2"),
         (bicluster, {"high": 2}, "lie in"),
         (bicluster, {"sigma2": 2}, "does not go with"),
         (bicluster, {"k": 9}, "apart"),
@@ -109,3 +115,53 @@ def test_only_a_known_design_is_handed_on():
     assert design_1d(default_rng(0)).positions is None
     scattered = design_2d(default_rng(0), n=10, design="scattered", sigma2=0.0)
     assert np.bincount(scattered.matrix[:, 0].astype(int)).tolist() == [25] * 4
+
+
+@pytest.mark.parametrize(
+    ("model", "parameters"),
+    [
+        (dcsbm, {"k": 3, "degree": 2.5, "ratio": 0.3, "tail": 0.9}),
+        (dcsbm, {"shares": [2, 1], "degree": 5, "ratio": 4}),  # many probabilities are capped
+        (rdpg, {"d": 3, "concentration": 0.2}),
+    ],
+)
+def test_thinned_edges_follow_theta_pair_by_pair(model, parameters):
+    samples = [model(default_rng(seed), n=8, **parameters) for seed in range(600)]
+    theta = np.array([sample.theta()[np.triu_indices(8, 1)] for sample in samples])
+    edges = np.array([sample.graph.adjacency.toarray()[np.triu_indices(8, 1)] for sample in samples])
+    bins = (4 * theta).astype(int).ravel()
+    errors, variances = (
+        np.bincount(bins, (edges - theta).ravel()),
+        np.bincount(bins, (theta - theta**2).ravel()),
+    )
+    assert np.all(np.abs(errors) <= 4 * np.sqrt(variances))
+    assert np.abs((edges - theta).mean(axis=0)).max() < 4 * 0.5 / math.sqrt(600)
+    assert np.var((edges - theta).sum(axis=1)) == pytest.approx(variances.sum() / 600, rel=0.25)
+
+
+@pytest.mark.parametrize(
+    "parameters",
+    [
+        {"degree": 4, "tail": 0},
+        {"degree": 90, "tail": 1, "k": 3},
+        {"degree": 40, "ratio": 0},
+        {"degree": 199},
+    ],
+)
+def test_the_mean_degree_is_exact_even_when_probabilities_are_capped(parameters):
+    theta = dcsbm(default_rng(0), n=200, **parameters).theta()
+    assert theta.sum() / 200 == pytest.approx(parameters["degree"], rel=1e-6)
+
+
+def test_the_weights_have_a_pareto_tail_and_the_rates_their_ratio():
+    theta = dcsbm(default_rng(0), n=20_000, degree=1, ratio=0.3).theta
+    assert np.mean(theta.weights > 2) == pytest.approx(2**-2.5, abs=4 * 0.4 / math.sqrt(20_000))
+    assert (theta.weights.max(), theta.levels[0, 1] / theta.levels[1, 1]) == pytest.approx((12, 0.3))
+
+
+@pytest.mark.parametrize("model", [dcsbm, rdpg])
+def test_large_graphs_have_their_degree_and_node_numbers_say_nothing(model):
+    sample = model(default_rng(0), n=50_000, degree=6)
+    assert sample.graph.degrees.mean() == pytest.approx(6, rel=0.02)
+    for values in sample.graph.degrees, sample.f:
+        assert abs(np.corrcoef(values, np.arange(50_000))[0, 1]) < 4 / math.sqrt(50_000)

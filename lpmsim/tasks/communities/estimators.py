@@ -24,6 +24,7 @@ from lpmsim.tasks.communities.spectrum import (
 )
 
 MOST_CLASSES = 256
+_FEW_NODES = 50_000  # up to here, there is time to choose among twice as many classes
 
 Classes = Annotated[int, Field(ge=1, le=MOST_CLASSES)]
 
@@ -33,7 +34,7 @@ def _most_classes(n: int, k: int | None, k_max: int | None) -> int:
         raise InputError("k_max has no effect when k is given: leave one out")
     if k is not None and 0 < n < k:
         raise InputError(f"k = {k}: the graph has only {n} nodes")
-    return k or min(k_max or MOST_CHOSEN, n)
+    return k or min(k_max or MOST_CHOSEN * (2 if n <= _FEW_NODES else 1), n)
 
 
 def _spectral_memory(size: Size, options: Mapping[str, Any]) -> float:

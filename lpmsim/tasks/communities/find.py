@@ -28,7 +28,7 @@ def find_communities(graph: Any, estimator: Estimator = "auto", seed: int = 0, *
     graph: a Graph, or anything that `as_graph` takes.
     estimator: "auto", "spectral", "bethe-hessian", or a plug-in.
     seed: sets the estimator's random choices.
-    options: the estimator's own. Without `k`, the built-in ones choose it, up to `k_max` (32).
+    options: the estimator's own. Without `k`, the built-in ones choose it, up to `k_max`.
 
     >>> import lpmsim
     >>> graph = lpmsim.draw_sample("dcsbm", n=300, shares=[2, 1], degree=20, ratio=0.02).graph
@@ -44,7 +44,7 @@ def fit_communities(graph: Any, seed: int = 0, *, k: int | None = None, k_max: i
 
     graph: a Graph, or anything that `as_graph` takes.
     seed: sets the random choices.
-    k: the number of communities. Without it, it is chosen, up to `k_max` (32).
+    k: the number of communities. Without it, it is chosen, up to `k_max`.
 
     >>> import lpmsim
     >>> fit_communities(lpmsim.draw_sample("dcsbm", n=300, k=3).graph, k=3).memberships.shape
@@ -99,6 +99,7 @@ def draw_classes(
 
 def _draw_network(axes: "Axes", graph: Graph, classes: np.ndarray, colours: np.ndarray) -> None:
     """Each class is a disc on a ring, and a node leans towards the classes of its neighbours."""
+    from matplotlib import colormaps
     from matplotlib.collections import LineCollection
 
     from lpmsim.core.figures import COLOURS
@@ -119,12 +120,14 @@ def _draw_network(axes: "Axes", graph: Graph, classes: np.ndarray, colours: np.n
     axes.add_collection(LineCollection(list(lines), colors="0.3", linewidths=0.4, alpha=opacity, zorder=1))
     nodes = rng.permutation(graph.n)[:_MOST_DRAWN]
     areas = min(30, 4000 / len(nodes) + 1) * np.sqrt((graph.degrees[nodes] + 1) / (graph.degrees.mean() + 1))
-    shades = [COLOURS[colour % len(COLOURS)] if colour >= 0 else "0.85" for colour in colours[nodes]]
-    axes.scatter(*points[nodes].T, s=areas, c=shades, linewidths=0, zorder=2)
+    palette = [*COLOURS, *(colormaps["tab20b"](7 * number % 20) for number in range(20))]
+    shades = [palette[colour % len(palette)] if colour >= 0 else "0.85" for colour in colours[nodes]]
+    axes.scatter(*points[nodes].T, s=areas, color=shades, linewidths=0, zorder=2)
     for number in np.flatnonzero(sizes)[:_MOST_NUMBERED] if len(sizes) > 1 else ():
         place = middles[number] * (1.1 + min(2.1 * radii[number], 0.7))
         axes.text(place.real, place.imag, str(number), ha="center", va="center", size=7)
-    axes.margins(0.1)
+        axes.update_datalim([(place.real, place.imag)])
+    axes.autoscale_view()
     axes.set_aspect("equal")
     axes.set_axis_off()
 

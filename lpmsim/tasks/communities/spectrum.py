@@ -75,7 +75,7 @@ def bethe_hessian_vectors(graph: Graph, signs: np.ndarray, rng: np.random.Genera
         if count := int(np.sum(signs == sign)):
             # Shifted by r^2, so that the eigenvalues near 0 have a size for the tolerance to be relative to.
             negated = sign * r * graph.adjacency - diags_array(graph.degrees + 2 * r * r - 1.0)
-            vectors.append(extreme_eigenpairs(negated, count, "LA", rng).vectors)
+            vectors.append(extreme_eigenpairs(negated, count, "LA", rng, _TOLERANCE / 30).vectors)
     return np.hstack(vectors)
 
 
