@@ -79,7 +79,7 @@ finally:
 
 
 class RError(Exception):
-    """An error in a user's R code, or the end of R itself."""
+    """An error in a user's R code. If R itself ends, the error is a ChildProcessError."""
 
 
 # The files, and their fingerprint
@@ -224,7 +224,7 @@ def function(folder: Path, file: str, name: str) -> Callable[..., Any]:
     plugin = {"folder": str(folder), "file": file, "moved": moved, "name": name}
     try:
         described = _ask(plugin | {"do": "describe"}, attached)
-    except RError as error:
+    except (RError, ChildProcessError) as error:
         raise InputError(f"cannot load {file}: {error}") from None
     if "functions" in described:
         raise unknown(f"function in {file}", name, np.atleast_1d(described["functions"]).tolist())
@@ -471,7 +471,7 @@ def _ask(request: dict[str, Any], attached: tuple[str, ...]) -> Any:
                 if key in _sessions:
                     _sessions.pop(key).close()
                 raise
-    raise RError(f"R ended with {f'signal {-status}' if status < 0 else f'status {status}'}")
+    raise ChildProcessError(f"R ended with {f'signal {-status}' if status < 0 else f'status {status}'}")
 
 
 @atexit.register

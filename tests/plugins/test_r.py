@@ -14,6 +14,8 @@ import pytest
 import lpmsim
 from lpmsim.core.declarations import asks_for, estimator_traits
 from lpmsim.core.options import REQUIRED, options_of
+from lpmsim.engine.cell import Cell
+from lpmsim.engine.plan import make_plan
 from lpmsim.plugins import r
 from lpmsim.plugins.sources import Sources
 from tests.engine.studies import rows, study, wait_until
@@ -131,7 +133,7 @@ def test_printing_and_tidying_do_no_harm(fit, capsys):
         ('stop("it is singular")', r.RError, "it is singular"),
         ("function() 1", r.RError, "holds a function"),
         ('stop(errorCondition("too small", class = "not_applicable"))', lpmsim.NotApplicable, "too small"),
-        ("quit(status = 3)", r.RError, "status 3"),
+        ("quit(status = 3)", ChildProcessError, "status 3"),
     ],
 )
 def test_errors_become_exceptions(fit, body, error, message):
@@ -274,3 +276,31 @@ def test_a_sweep_gives_the_rows_of_the_same_method_in_python(tmp_path):
     assert errors["fit"] == pytest.approx(errors["gnw"], rel=1e-12)
     failed = [row for row in found if row["estimator"] == "fails"]
     assert {(row["status"], row["reason"]) for row in failed} == {("failed", "RError: no convergence")}
+
+
+@needs_r
+@pytest.mark.parametrize(
+    ("task", "in_r", "in_python"),
+    [
+        (
+            "regression",
+            "function(A, y) list(values = rowSums(A), lower = rep(-1, nrow(A)), upper = rowSums(A))",
+            lambda graph, labels, rng: lpmsim.Prediction(
+                1.0 * graph.degrees, lower=np.full(graph.n, -1.0), upper=1.0 * graph.degrees
+            ),
+        ),
+        ("graphon", "function(A) A / 2", lambda graph, rng: graph.adjacency.toarray() / 2),
+        (
+            "links",
+            "function(A, pairs) (A %*% A)[pairs]",
+            lambda graph, pairs, rng: (graph.adjacency @ graph.adjacency).toarray()[tuple(pairs.T)],
+        ),
+        ("communities", "function(A) factor(rowSums(A) %% 2)", lambda graph, rng: graph.degrees % 2),
+    ],
+)
+def test_r_serves_every_built_in_task(tmp_path, task, in_r, in_python):
+    write(tmp_path, {"rival.R": f"fit <- {in_r}"})
+    model = {"name": "lpm" if task == "regression" else "sbm", "n": 60}
+    plan = make_plan(study([f"{tmp_path}/rival.R:fit", in_python], model=model, task=task))
+    first, second = (Cell(plan, 0, 0).score(variant).metrics for variant in plan.variants)
+    assert first == pytest.approx(second, nan_ok=True)
