@@ -39,7 +39,8 @@ def copies_folder() -> Path:
     """A lasting folder if there is one, so that plug-ins' `njit(cache=True)` works."""
     from lpmsim.machine import cache_folder
 
-    return cache_folder("plug-ins") or Path(os.environ.setdefault(_COPIES_VARIABLE, str(scratch_folder())))
+    lasting = cache_folder("plug-in-copies")  # rename it with COPY, which Numba's cached code remembers
+    return lasting or Path(os.environ.setdefault(_COPIES_VARIABLE, str(scratch_folder())))
 
 
 def find_module(top: str) -> ModuleSpec | None:
