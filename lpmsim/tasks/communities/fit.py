@@ -181,6 +181,11 @@ class _Candidate:
         in_one, across, _, in_other = self.edge_counts[np.ix_(pair, pair)].ravel() + 0.5
         return math.log(in_one * in_other / across**2) > 2 * math.sqrt(2 / in_one + 2 / in_other + 4 / across)
 
+    def as_fit(self, graph: Graph) -> BlockFit:
+        weights = graph.degrees.astype(float)
+        totals = np.maximum(weights @ self.memberships, 1e-9)
+        return BlockFit.by_size(self.memberships, weights, self.edge_counts / np.outer(totals, totals))
+
     def merged(self) -> np.ndarray:
         """The memberships with the two closest classes joined."""
         (kept, dropped), memberships = self._closest_classes(), self.memberships.copy()
@@ -207,16 +212,16 @@ class _Candidate:
 class _Search:
     """Fits to one graph, from starts that its spectrum proposes, or that split or join another's classes."""
 
-    def __init__(self, graph: Graph, rng: np.random.Generator) -> None:
-        self.graph, self.rng, self.baseline = graph, rng, _baseline_of_degrees(graph)
+    def __init__(self, graph: Graph, rng: np.random.Generator, sweeps: int = _SWEEPS) -> None:
+        self.graph, self.rng, self.sweeps, self.baseline = graph, rng, sweeps, _baseline_of_degrees(graph)
         self._by_group = _summing(self.baseline.group_of, self.baseline.weights)
 
     def with_classes(self, k: int) -> _Candidate:
         pairs, count = self._spectrum(k, least=k)
-        best = self._from_vectors(pairs.vectors[:, :k])
+        best = self.from_vectors(pairs.vectors[:, :k])
         if pairs.values[:k].min() < 0:  # hubs and noise may have pushed out a true community's eigenvector
             vectors = extreme_eigenpairs(regularised_adjacency(self.graph), k, "LA", self.rng).vectors
-            best = max(best, self._from_vectors(vectors), key=lambda fit: fit.score)
+            best = max(best, self.from_vectors(vectors), key=lambda fit: fit.score)
         for _ in range(_MOST_ADDED if count < k or best.degrees_differ else 0):
             rival = self._with_low_degrees_apart(best.merged())
             gain = rival.score - best.score
@@ -227,9 +232,9 @@ class _Search:
 
     def with_chosen_classes(self, most: int) -> _Candidate:
         pairs, count = self._spectrum(most)
-        best = first = self._pruned(self._from_vectors(pairs.vectors[:, :count]))
+        best = first = self._pruned(self.from_vectors(pairs.vectors[:, :count]))
         for k in range(best.k + 1, min(most, best.k + _MOST_ADDED) + 1):
-            rivals = [self._from_vectors(pairs.vectors[:, :k])] if k == count + 1 else []
+            rivals = [self.from_vectors(pairs.vectors[:, :k])] if k == count + 1 else []
             if k == 2 or best.degrees_differ:
                 rivals.append(self._with_low_degrees_apart(best.memberships))
             if not (better := [fit for fit in rivals if fit.score > best.score and fit.is_cohesive]):
@@ -246,7 +251,7 @@ class _Search:
         _progress.info("finding eigenvectors")
         return above_noise(self.graph, most, self.rng, 1 / self.baseline.sharpness, least)
 
-    def _from_vectors(self, vectors: np.ndarray) -> _Candidate:
+    def from_vectors(self, vectors: np.ndarray) -> _Candidate:
         k = vectors.shape[1]
         return self._learned(np.eye(k)[clustered(directions(vectors), k, self.rng)])
 
@@ -256,7 +261,7 @@ class _Search:
         run = Propagation(graph, self.baseline, start * (1 - _DOUBT) + _DOUBT / k)
         prior, edge_counts = _DegreePrior(graph.degrees, k), start.T @ (graph.adjacency @ start)
         rates, likelihoods = self._rates(start, edge_counts), list[float]()
-        for sweep in range(_SWEEPS):
+        for sweep in range(self.sweeps):
             _progress.info("fitting %d classes: sweep %d", k, sweep + 1)
             prior.improve(run.memberships)
             likelihood, change = run.sweep(prior.logs, prior.row_of, rates)
@@ -285,17 +290,26 @@ def fit_blocks(
     graph: Graph, rng: np.random.Generator, k: int | None = None, k_max: int = MOST_CHOSEN
 ) -> BlockFit:
     """The fit with k classes, or else with the number up to `k_max` whose penalised likelihood is best."""
-    weights, most = graph.degrees.astype(float), k or min(k_max, graph.n)
+    most = k or min(k_max, graph.n)
+    if graph.edges == 0 or most == 1:
+        return _without_classes(graph, k or 1)
     with one_blas_thread():
-        if graph.edges == 0 or most == 1:
-            memberships = np.full((graph.n, k or 1), 1 / (k or 1))
-            edge_counts = np.full((k or 1, k or 1), weights.sum())
-        else:
-            search = _Search(graph, rng)
-            found = search.with_classes(k) if k else search.with_chosen_classes(most)
-            memberships, edge_counts = found.memberships, found.edge_counts
-        totals = np.maximum(weights @ memberships, 1e-9)
-    return BlockFit.by_size(memberships, weights, edge_counts / np.outer(totals, totals))
+        search = _Search(graph, rng)
+        return (search.with_classes(k) if k else search.with_chosen_classes(most)).as_fit(graph)
+
+
+def blocks_from_vectors(graph: Graph, vectors: np.ndarray, rng: np.random.Generator, sweeps: int) -> BlockFit:
+    """One short fit with no search, from k eigenvectors (n x k) that the caller has already."""
+    if graph.edges == 0 or vectors.shape[1] == 1:
+        return _without_classes(graph, vectors.shape[1])
+    with one_blas_thread():
+        return _Search(graph, rng, sweeps).from_vectors(vectors).as_fit(graph)
+
+
+def _without_classes(graph: Graph, k: int) -> BlockFit:
+    return _Candidate(np.full((graph.n, k), 1 / k), np.full((k, k), 2 * graph.edges / k**2), 0.0).as_fit(
+        graph
+    )
 
 
 def _has_stalled(likelihoods: list[float], n: int) -> bool:
