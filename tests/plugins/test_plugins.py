@@ -72,7 +72,7 @@ def test_the_worked_example(tmp_path):
 
 @lpmsim.estimator(loo=True)
 def mean_with_own_label(graph, labels, rng):
-    return np.full(graph.n, np.nanmean(labels))
+    return (graph.adjacency @ np.nan_to_num(labels) + np.nan_to_num(labels)) / (graph.degrees + 1)
 
 
 @lpmsim.estimator(loo=True)
