@@ -8,7 +8,6 @@ With `ray`, the sweep runs on a cluster of a head and two nodes on this machine'
 import os
 import random
 import signal
-import subprocess
 import sys
 import tempfile
 import time

@@ -1,14 +1,18 @@
 """Plug-ins for the engine's tests: sound ones, and one for each way of going wrong."""
 
 import faulthandler
+import multiprocessing
 import os
 import random
+import signal
 import sys
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numba
 import numpy as np
+import psutil
 
 import lpmsim
 
@@ -126,3 +130,74 @@ def ramp(positions, *, slope: float = 2.0):
 
 def slow_until(graph, labels, rng, *, gate: str):
     return slow(graph, labels, rng, pause=0.0 if Path(gate).exists() else 1.0)
+
+
+def _is_among_the_first(folder, count):
+    """Whether this is one of the first calls, counting those in processes that are gone."""
+    if (calls := len(list(Path(folder).glob("call-*")))) < count:
+        Path(folder, f"call-{calls}-{os.getpid()}").touch()
+    return calls < count
+
+
+def signalled(graph, labels, rng, *, folder: str, signals: str):
+    """Its first calls get these signals, as if from outside."""
+    names, calls = signals.split(), len(list(Path(folder).glob("call-*")))
+    if _is_among_the_first(folder, len(names)):
+        psutil.Process().send_signal(getattr(signal, names[calls]))
+        time.sleep(0.3)
+    return jittered(graph, labels, rng)
+
+
+def blocks_once(graph, labels, rng, *, folder: str):
+    time.sleep(600 * _is_among_the_first(folder, 1))
+    return jittered(graph, labels, rng)
+
+
+def crashes_once(graph, labels, rng, *, folder: str):
+    return (crashes if _is_among_the_first(folder, 1) else jittered)(graph, labels, rng)
+
+
+_LEAKED = []
+
+
+def leaks(graph, labels, rng):
+    """Each process has room for three calls, and the fourth takes all that is left."""
+    process = psutil.Process()
+    if not _LEAKED:
+        process.rlimit(psutil.RLIMIT_AS, (process.memory_info().vms + 300 * 2**20,) * 2)
+    _LEAKED.append(np.empty(80 * 2**20, np.uint8))
+    return jittered(graph, labels, rng)
+
+
+def needs_room(graph, labels, rng, *, megabytes: int = 70):
+    return jittered(graph, labels, rng) + np.ones(megabytes * 2**20, np.uint8)[0]
+
+
+def _square(x):
+    return x * x
+
+
+def _sleep_and_tell(folder):
+    Path(folder, f"child-{os.getpid()}").touch()
+    time.sleep(600)
+
+
+def waits_for_its_pool(graph, labels, rng, *, folder: str):
+    with ProcessPoolExecutor(1) as pool:
+        pool.submit(_sleep_and_tell, folder).result()
+
+
+def uses_a_pool(graph, labels, rng, *, kind: str):
+    if kind == "joblib":
+        import joblib
+
+        return np.array(joblib.Parallel(2)(joblib.delayed(_square)(x) for x in range(graph.n)), float)
+    with multiprocessing.get_context(kind).Pool(1) as pool:
+        return np.array(pool.map(_square, range(graph.n)), float)
+
+
+def imports_slowly(graph, labels, rng, *, folder: str):
+    Path(folder, "slow_module.py").write_text("import time\ntime.sleep(3)\n")
+    sys.path.append(folder)
+    __import__("slow_module")
+    return jittered(graph, labels, rng)

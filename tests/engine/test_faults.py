@@ -1,19 +1,27 @@
-"""Whatever dies, no finished row is lost, doubled or changed."""
+"""Whatever dies, no finished row is lost, doubled or changed, and only a method that failed is `failed`."""
 
 import errno
 import os
 import signal
 import subprocess
+import sys
+import time
 from itertools import pairwise
 
+import numpy as np
 import psutil
 import pytest
 
 from lpmsim import InputError, load, run_sweep
-from lpmsim.engine import local
+from lpmsim.engine import local, supervisor
+from lpmsim.engine.dry_run import forecast
+from lpmsim.engine.sweep import Sweep
 from tests.engine.studies import COMMAND, METHODS, command, method, rows, saved, study, wait_until
 
 SLOW = study(["gnw", method("slow")], seeds=40)
+ONE_POINT = {"name": "lpm", "n": 40}
+WINDOWS = sys.platform == "win32"
+posix = pytest.mark.skipif(WINDOWS, reason="Windows has no such signals")
 
 
 @pytest.fixture(scope="module")
@@ -24,9 +32,9 @@ def undisturbed(tmp_path_factory):
 def started(tables, folder):
     """A sweep in a process of its own, once it has stored some rows."""
     arguments = ["sweep", saved(tables, folder), "--out", folder / "run", "--workers", "1"]
-    driver = psutil.Popen(
-        [*COMMAND, *arguments], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
-    )
+    options = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
+    group = getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0)
+    driver = psutil.Popen([*COMMAND, *arguments], creationflags=group, **options)
     wait_until(lambda: any((folder / "run" / "results").glob("*")))
     return driver
 
@@ -53,7 +61,7 @@ def test_a_bad_estimator_fails_alone(tmp_path):
     assert "shape" in reasons["wrong_shape"]
     assert "infinit" in reasons["infinite"]
     assert "NoneType" in reasons["peeks"]
-    assert "SIGSEGV" in reasons["crashes"]
+    assert ("crashed" if WINDOWS else "SIGSEGV") in reasons["crashes"]
     assert "time limit of 1.5 s" in reasons["hangs"]
 
 
@@ -80,12 +88,15 @@ def test_a_hopeless_study_stops_early_and_can_be_retried(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 130), (signal.SIGKILL, -9)]
+    ("name", "status"),
+    [("CTRL_BREAK_EVENT", 130), ("SIGTERM", 15)]
+    if WINDOWS
+    else [("SIGINT", 130), ("SIGTERM", 130), ("SIGKILL", -9)],
 )
-def test_a_stopped_driver_leaves_no_process_and_resumes(tmp_path, undisturbed, number, status):
+def test_a_stopped_driver_leaves_no_process_and_resumes(tmp_path, undisturbed, name, status):
     driver = started(SLOW, tmp_path)
     workers = driver.children(recursive=True)
-    driver.send_signal(number)
+    driver.send_signal(getattr(signal, name))
     assert "Traceback" not in driver.communicate()[1]
     assert driver.returncode == status
     wait_until(lambda: all(map(gone, workers)), 10)
@@ -97,7 +108,7 @@ def test_a_killed_worker_loses_nothing_and_the_run_can_be_read_meanwhile(tmp_pat
     driver = started(SLOW, tmp_path)
     driver.children()[0].kill()
     assert "160" in load(tmp_path / "run").digest()
-    assert "lost a worker (SIGKILL)" in driver.communicate()[1]
+    assert "lost a worker" in driver.communicate()[1]
     assert driver.returncode == 0
     assert rows(tmp_path / "run") == undisturbed
 
@@ -129,3 +140,116 @@ def test_a_cell_that_cannot_fit_is_refused_with_its_estimate(tmp_path):
     with pytest.raises(InputError, match=r"gigabytes=100000.0 needs about 100000.3 GB"):
         run_sweep(study(model={"name": f"{METHODS}:heavy", "gigabytes": [1, 1e5]}), tmp_path / "run")
     assert not (tmp_path / "run").exists()
+
+
+def statuses(run):
+    return [row["status"] for row in rows(run)]
+
+
+def children_in(folder):
+    return [int(path.name.partition("-")[2]) for path in folder.glob("child-*")]
+
+
+def all_gone(pids):
+    try:
+        return all(gone(psutil.Process(pid)) for pid in pids if psutil.pid_exists(pid))
+    except psutil.NoSuchProcess:
+        return False
+
+
+def test_signals_from_outside_fail_no_row(tmp_path):
+    signals = "SIGTERM SIGTERM" if WINDOWS else "SIGTERM SIGINT SIGKILL"
+    tables = study([method("signalled", folder=str(tmp_path), signals=signals)], 1, ONE_POINT)
+    assert statuses(run_sweep(tables, tmp_path / "run", workers=1)) == ["ok"]
+
+
+def test_a_row_whose_worker_keeps_being_taken_away_stays_pending(tmp_path, monkeypatch):
+    monkeypatch.setattr("lpmsim.engine.backlog.MAX_LOSSES", 2)
+    tables = study(
+        [method("signalled", folder=str(tmp_path), signals="SIGTERM SIGTERM"), "mean"], 1, ONE_POINT
+    )
+    with pytest.raises(InputError, match=r"1 row left pending.*signalled at .*seed 0"):
+        run_sweep(tables, tmp_path / "run", workers=1)
+    assert [row["estimator"] for row in rows(tmp_path / "run")] == ["mean"]
+    assert statuses(run_sweep(tables, tmp_path / "run", workers=1)) == ["ok", "ok"]
+
+
+def test_a_crash_that_does_not_recur_in_a_new_process_fails_no_row(tmp_path):
+    tables = study(["mean", method("crashes_once", folder=str(tmp_path)), method("jittered")], 2, ONE_POINT)
+    assert statuses(run_sweep(tables, tmp_path / "run", workers=1)) == ["ok"] * 6
+
+
+@posix
+@pytest.mark.parametrize("driver_sleeps", [False, True])
+def test_time_asleep_does_not_count_towards_the_limit(tmp_path, driver_sleeps):
+    tables = study([method("signalled", folder=str(tmp_path), signals="SIGSTOP")], 1, ONE_POINT, time_limit=2)
+    driver = psutil.Popen(
+        [*COMMAND, "sweep", saved(tables, tmp_path), "--shard", "1/1", "--out", tmp_path / "run"]
+    )
+    wait_until(lambda: any(child.status() == psutil.STATUS_STOPPED for child in driver.children()))
+    if driver_sleeps:
+        driver.suspend()
+    time.sleep(3)
+    for process in [*driver.children(), driver]:
+        process.resume()
+    assert driver.wait() == 0
+    assert statuses(tmp_path / "run") == ["ok"]
+
+
+def test_imports_do_not_count_towards_the_limit(tmp_path):
+    tables = study([method("imports_slowly", folder=str(tmp_path))], 1, ONE_POINT, time_limit=2)
+    assert statuses(run_sweep(tables, tmp_path / "run", workers=1)) == ["ok"]
+
+
+@posix
+def test_a_stopped_worker_is_named_and_replaced(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(local, "STOPPED_SECONDS", 0.5)
+    tables = study([method("signalled", folder=str(tmp_path), signals="SIGSTOP")], 1, ONE_POINT)
+    assert statuses(run_sweep(tables, tmp_path / "run", workers=1)) == ["ok"]
+    assert "(it was stopped) in signalled at the one grid point, seed 0" in capsys.readouterr().err
+
+
+def test_a_blocked_cell_is_named_and_run_on_an_idle_worker(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(supervisor, "PATIENCE_SECONDS", 0)
+    tables = study([method("blocks_once", folder=str(tmp_path))], 2, ONE_POINT)
+    assert statuses(run_sweep(tables, tmp_path / "run", workers=2)) == ["ok", "ok"]
+    assert "blocks_once at the one grid point, seed" in capsys.readouterr().err
+
+
+@pytest.mark.skipif(not hasattr(psutil, "RLIMIT_AS"), reason="it limits the address space")
+def test_a_leak_fails_no_row_but_a_method_that_wants_too_much_does(tmp_path):
+    tables = study([method("leaks"), method("needs_room")], 5, ONE_POINT)
+    assert statuses(run_sweep(tables, tmp_path / "leak", workers=1)) == ["ok"] * 10
+    tables = study([method("needs_room", megabytes=2**30), "mean"], 20, ONE_POINT)
+    found = rows(run_sweep(tables, tmp_path / "greed", workers=1))
+    assert {(row["estimator"], row["status"], (row["reason"] or "")[:11]) for row in found} == {
+        ("mean", "ok", ""),
+        ("needs_room", "failed", "MemoryError"),
+    }
+
+
+def test_a_plug_ins_children_end_at_its_time_limit(tmp_path):
+    tables = study([method("waits_for_its_pool", folder=str(tmp_path)), "mean"], 1, ONE_POINT, time_limit=2)
+    assert statuses(run_sweep(tables, tmp_path / "run", workers=1)) == ["ok", "failed"]
+    wait_until(lambda: all_gone(children_in(tmp_path)), 20)
+
+
+def test_a_plug_ins_children_end_with_a_killed_driver(tmp_path):
+    tables = study([method("waits_for_its_pool", folder=str(tmp_path))], 1, ONE_POINT)
+    driver = psutil.Popen([*COMMAND, "sweep", saved(tables, tmp_path), "--out", tmp_path / "run"])
+    wait_until(lambda: children_in(tmp_path))
+    driver.kill()
+    wait_until(lambda: all_gone(children_in(tmp_path)), 20)
+
+
+def test_a_plug_in_may_use_any_kind_of_pool(tmp_path):
+    kinds = ["spawn", "joblib", *["forkserver"] * (not WINDOWS)]
+    found = rows(run_sweep(study([method("uses_a_pool", kind=kinds)], 1, ONE_POINT), tmp_path, workers=1))
+    assert [row["reason"] for row in found] == [None] * len(kinds)
+    assert len({row["mse"] for row in found}) == 1
+
+
+def test_a_large_driver_does_not_hide_a_plug_ins_peak(tmp_path):
+    ballast = np.ones(1200 * 2**20, np.uint8)
+    tables = study([method("needs_room", megabytes=400)], 1, ONE_POINT)
+    assert 400 * 2**20 < forecast(Sweep.of(tables, tmp_path), 1, None).memory < ballast.nbytes
