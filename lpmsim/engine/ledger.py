@@ -3,7 +3,6 @@
 import math
 import time
 from collections.abc import Iterable
-from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -154,6 +153,11 @@ class Recorder:
         self._schema = store.manifest.row_schema
         self._points = store.manifest.point_table(plan.point_values)
         self._labels = pa.array([variant.label for variant in plan.variants])
+        self._constants = {  # most parameters are the same in every row, so their columns are made once
+            name: pa.repeat(column[0], 2 * PART_ROWS)
+            for name, column in zip(self._points.column_names, self._points.columns, strict=True)
+            if len(column.unique()) == 1 and column.nbytes <= 100 * len(column)
+        }
         self._lacks = [name for name in store.manifest.metrics if name not in plan.metrics]
         self._waiting: list[Rows] = []
         self._count = 0
@@ -193,19 +197,20 @@ class Recorder:
             for name in ("cell", "variant", "status", "numbers")
         )
         seed, point = np.divmod(cell, len(self._points))
-        points = self._points.take(point)
-        columns = dict(zip(points.column_names, points.columns, strict=True))
+        columns = {
+            name: ready[: len(cell)] for name, ready in self._constants.items() if len(ready) >= len(cell)
+        }
+        points = self._points.drop_columns(list(columns)).take(point)
+        columns |= dict(zip(points.column_names, points.columns, strict=True))
         columns |= {
             "seed": seed,
             "estimator": self._labels.take(variant),
             "status": pa.array(STATUSES).take(status),
         }
         for name in ("reason", "extras"):
-            columns[name] = pa.array(
-                list(chain.from_iterable(getattr(rows, name) for rows in batches)), pa.string()
-            )
+            columns[name] = pa.concat_arrays([getattr(rows, name) for rows in batches])
         for name, values in zip([*self._plan.metrics, *FACTS], numbers.T, strict=True):
-            columns[name] = pa.array(values, mask=np.isnan(values)).cast(self._schema.field(name).type)
+            columns[name] = pa.array(values, from_pandas=True).cast(self._schema.field(name).type)
         for name in self._lacks:
             columns[name] = pa.nulls(len(cell), self._schema.field(name).type)
         return pa.table(columns, self._schema)

@@ -9,11 +9,13 @@ import re
 import secrets
 import shutil
 import time
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
-from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
@@ -26,6 +28,7 @@ from lpmsim.engine.disk import OWN_PREFIX, holding, move, next_path, publish, wr
 from lpmsim.engine.manifest import FORMAT, MANIFEST_FILE, Manifest, StoredPart
 
 PART_ROWS = 50_000
+WRITERS = 4  # threads, for sweeps whose rows come faster than one core can encode them
 OPEN_SHARE = 0.05  # of the time that a sweep has run, for which a part takes further rows
 NEXT = f"{OWN_PREFIX}next"  # where a rewrite is staged; it counts from the moment that it has a manifest
 _SEAL = b"lpmsim"
@@ -198,6 +201,7 @@ class Store:
         self.folder = folder
         self._started = self._opened = time.monotonic()
         self._open: tuple[str, pa.Table] | None = None
+        self._writers, self._writes = ThreadPoolExecutor(WRITERS), deque[Future[None]]()
         self._finish_rewrite()
         if manifest := stored_run(folder)[0]:
             self.manifest = manifest
@@ -214,6 +218,14 @@ class Store:
 
     def add(self, rows: pa.Table, lacks: list[str], replaces: bool) -> None:
         """Store rows at once, in a number of parts that grows with the logarithm of the time."""
+        while self._writes and (self._writes[0].done() or len(self._writes) > 2 * WRITERS):
+            self._writes.popleft().result()
+        if len(rows) >= PART_ROWS:
+            name = _begin_part(self.manifest, lacks, replaces)
+            self.save(self.manifest)
+            path = self.folder / ("pending" if replaces else "results") / name
+            self._writes.append(self._writers.submit(self._write, path, rows, self.manifest.parts[name]))
+            return
         if self._open is None:
             self._open = _begin_part(self.manifest, lacks, replaces), rows
             self._opened = time.monotonic()
@@ -230,6 +242,9 @@ class Store:
 
     def close(self) -> None:
         """Publish all pending rows. Those that they replace move to removed/."""
+        wait(self._writes)
+        while self._writes:
+            self._writes.popleft().result()
         self._open, replacements = None, []
         listed, count = self.manifest.parts, len(self.manifest.parts)
         for name, entry in list(listed.items()):
@@ -280,15 +295,19 @@ class Store:
             shutil.rmtree(staged)
 
     def _write(self, path: Path, rows: pa.Table, entry: StoredPart | None = None) -> None:
-        repetitive = [name for name in rows.column_names if name != "seconds"]
+        keys = list(takewhile(lambda name: name != "reason", rows.column_names))  # these repeat
+        options = {
+            "use_dictionary": keys,
+            "write_statistics": ["point", "seed"],
+            "write_batch_size": PART_ROWS,
+        }
 
-        def write(file: BinaryIO) -> None:
-            with pq.ParquetWriter(file, rows.schema, use_dictionary=repetitive) as writer:
-                writer.write_table(rows)
-                if entry:
-                    writer.add_key_value_metadata({_SEAL: _seal(entry, len(rows))})
-
-        publish(self.folder, path, write)
+        content = pa.BufferOutputStream()  # a Python file would need the interpreter lock for every page
+        with pq.ParquetWriter(content, rows.schema, **options) as writer:
+            writer.write_table(rows)
+            if entry:
+                writer.add_key_value_metadata({_SEAL: _seal(entry, len(rows))})
+        publish(self.folder, path, lambda file: file.write(content.getvalue()))
 
 
 @dataclass(frozen=True)
