@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from lpmsim.core.errors import NotApplicable as NotApplicable
     from lpmsim.core.graph import Graph as Graph
     from lpmsim.core.matrices import BlockMatrix as BlockMatrix
+    from lpmsim.core.matrices import FactoredMatrix as FactoredMatrix
     from lpmsim.core.replicate import shared as shared
     from lpmsim.core.sample import Sample as Sample
     from lpmsim.core.sample import Setting as Setting
@@ -47,6 +48,8 @@ if TYPE_CHECKING:
     from lpmsim.tasks.graphon.estimate import estimate_matrix as estimate_matrix
     from lpmsim.tasks.graphon.fit import GraphonFit as GraphonFit
     from lpmsim.tasks.graphon.fit import Posterior as Posterior
+    from lpmsim.tasks.links.missing import missing_links as missing_links
+    from lpmsim.tasks.links.missing import score_links as score_links
     from lpmsim.tasks.regression.predict import PredictionReport as PredictionReport
     from lpmsim.tasks.regression.predict import fit_regression as fit_regression
     from lpmsim.tasks.regression.predict import predict as predict
@@ -59,7 +62,7 @@ _HOMES = {
     "core.declarations": ["Metric", "Size", "estimator", "metric", "model", "task"],
     "core.errors": ["InputError", "NotApplicable"],
     "core.graph": ["Graph"],
-    "core.matrices": ["BlockMatrix"],
+    "core.matrices": ["BlockMatrix", "FactoredMatrix"],
     "core.replicate": ["shared"],
     "core.sample": ["Sample", "Setting", "Trial"],
     "engine.cell": ["draw_sample"],
@@ -74,6 +77,7 @@ _HOMES = {
     "tasks.communities.fit": ["BlockFit"],
     "tasks.graphon.estimate": ["estimate_graphon", "estimate_matrix"],
     "tasks.graphon.fit": ["GraphonFit", "Posterior"],
+    "tasks.links.missing": ["missing_links", "score_links"],
     "tasks.regression.predict": ["PredictionReport", "fit_regression", "predict", "prediction_report"],
     "tasks.regression.scoring": ["Prediction"],
 }

@@ -9,8 +9,8 @@ import typer
 from typer.core import TyperCommand
 
 from lpmsim.cli.predict import predict
-from lpmsim.cli.results import plot, summary
-from lpmsim.cli.structure import communities, graphon
+from lpmsim.cli.results import plot, report, summary
+from lpmsim.cli.structure import communities, graphon, links
 from lpmsim.cli.studies import catalogue, check, merge, replay, reproduce, sweep
 from lpmsim.core.errors import InputError
 from lpmsim.version import __version__
@@ -30,8 +30,8 @@ class _Command(TyperCommand):
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 _PANELS: dict[str, list[Callable[..., None]]] = {
     "Studies": [sweep, merge, replay, check, reproduce],
-    "Results": [summary, plot],
-    "Your own graph": [predict, communities, graphon],
+    "Results": [summary, plot, report],
+    "Your own graph": [predict, links, communities, graphon],
 }
 for _panel, _commands in _PANELS.items():
     for _command in _commands:
