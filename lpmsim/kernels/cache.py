@@ -30,7 +30,7 @@ from numba.core.serialize import dumps
 
 HEARTBEAT = 0.5  # seconds between a claimant's signs of life
 PATIENCE = 5.0  # seconds without one, after which its claim is void
-_POLL = 0.05
+_PAUSES = 0.02, 0.5  # seconds between looks at a claim, which grow so that many jobs spare a file server
 _SETTINGS = ("BOUNDSCHECK", "OPT", "LOOP_VECTORIZE", "SLP_VECTORIZE", "DEBUGINFO_DEFAULT", "USING_SVML")
 
 
@@ -115,7 +115,7 @@ def turn_to_write(entry: Path, meanwhile: Callable[[], bool]) -> Iterator[None]:
 
 def _wait_for(entry: Path, claim: Path, meanwhile: Callable[[], bool]) -> bool:
     """Whether the wait ended with the claim in this process's hands."""
-    last_sign, since = None, time.monotonic()
+    last_sign, since, pause, busy = None, time.monotonic(), _PAUSES[0], True
     while not os.path.exists(entry):
         try:
             claim.touch(exist_ok=False)
@@ -133,8 +133,9 @@ def _wait_for(entry: Path, claim: Path, meanwhile: Callable[[], bool]) -> bool:
             except OSError:
                 return False
             since = time.monotonic()
-        if not meanwhile():
-            time.sleep(_POLL)
+        if not (busy := busy and meanwhile()):
+            time.sleep(pause)
+            pause = min(1.15 * pause, _PAUSES[1])
     return False
 
 

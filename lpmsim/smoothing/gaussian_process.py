@@ -27,6 +27,7 @@ _UNUSED = 1e-4  # so are functions that no prior left gives this share of their 
 _PRESENT = 0.7  # the prior probability that a basis function takes its full part
 _FAINT = 0.003  # the share of its variance that it keeps otherwise
 
+_FEW = 8  # landmarks, added to the half that is tried first
 _STRETCHES = 2
 _STRETCH_COST = 2.0  # the log evidence that each free entry of a new metric must earn
 
@@ -47,7 +48,7 @@ def gaussian_process(
 
     points: n x d. Different `groups` are independent, apart from their common mean.
     labels: NaN where unknown.
-    landmarks: the nodes whose kernel columns span the basis.
+    landmarks: the nodes whose kernel columns span the basis, in a random order.
     """
     import scipy.linalg  # noqa: F401  (so that its BLAS is held to one thread too)
 
@@ -58,24 +59,35 @@ def gaussian_process(
     unit = np.nanmax(np.abs(y))
     y /= unit
     with one_blas_thread():
-        sites, d = Sites(points, groups, y, landmarks), points.shape[1]
-        smooth = FamilyFit(SMOOTH, sites, np.eye(d))
-        # Labels may vary along some directions only: stretch those, if the evidence pays for it.
-        for _ in range(_STRETCHES if d > 1 else 0):
-            slopes = smooth.basis.gradients(smooth.coefficients)
-            energies, directions = np.linalg.eigh(slopes.T @ slopes)
-            if energies[-1] <= 0:
-                break
-            stretch = directions * np.sqrt(energies.clip(0) / energies[-1])
-            rival = FamilyFit(SMOOTH, sites, smooth.basis.metric @ stretch)
-            if rival.evidence <= smooth.evidence + _STRETCH_COST * (d * (d + 1) / 2 - 1):
-                break
-            smooth = rival
-        rough = FamilyFit(ROUGH, sites, smooth.basis.metric)
+        sites = Sites(points, groups, y, landmarks)
+        # A smooth function seldom needs the whole basis, and half the landmarks cost a fifth as much.
+        smooth = FamilyFit(SMOOTH, sites, np.eye(points.shape[1]), landmarks[: len(landmarks) // 2 + _FEW])
+        if smooth.degrees_of_freedom > len(landmarks) / 6:
+            smooth = FamilyFit(SMOOTH, sites, np.eye(points.shape[1]), landmarks)
+        smooth = _stretched(smooth, sites)
+        rough = FamilyFit(ROUGH, sites, smooth.basis.metric, landmarks)
+        if rough.evidence > smooth.evidence + _NEGLIGIBLE and len(smooth.landmarks) < len(landmarks):
+            smooth = FamilyFit(SMOOTH, sites, smooth.basis.metric, landmarks)
         bar = max(smooth.evidence, rough.evidence) - 2 * _NEGLIGIBLE
         values, evidence = np.stack([p.predictions() for p in (smooth, rough) if p.evidence > bar], axis=1)
     others_mean = -np.nan_to_num(y) / (sites.labels - 1)
     return unit * ((evidence_weights(evidence.T)[0] * values.T).sum(1) - others_mean)
+
+
+def _stretched(fit: "FamilyFit", sites: "Sites") -> "FamilyFit":
+    """Labels may vary along some directions only: stretch those, if the evidence pays for it."""
+    d = len(fit.basis.metric)
+    for _ in range(_STRETCHES if d > 1 else 0):
+        slopes = fit.basis.gradients(fit.coefficients)
+        energies, directions = np.linalg.eigh(slopes.T @ slopes)
+        if energies[-1] <= 0:
+            break
+        stretch = directions * np.sqrt(energies.clip(0) / energies[-1])
+        rival = FamilyFit(SMOOTH, sites, fit.basis.metric @ stretch, fit.landmarks)
+        if rival.evidence <= fit.evidence + _STRETCH_COST * (d * (d + 1) / 2 - 1):
+            break
+        fit = rival
+    return fit
 
 
 def _without_outliers(labels: np.ndarray) -> np.ndarray:
@@ -99,7 +111,7 @@ class Sites:
 
     def __init__(self, points: np.ndarray, groups: np.ndarray, y: np.ndarray, landmarks: np.ndarray) -> None:
         self.node_points, self.node_groups, self.y = points, groups.astype(np.int32), y
-        self.landmarks, self.known = landmarks, np.flatnonzero(~np.isnan(y))
+        self.known = np.flatnonzero(~np.isnan(y))
         self.covariance = np.atleast_2d(np.cov(points[groups == np.bincount(groups).argmax()].T, ddof=0))
         self.shared = len(y) > MOST_SITES
         cell_of = _cells(points, groups, landmarks) if self.shared else np.arange(len(y))
@@ -145,13 +157,13 @@ class Eigenbasis:
     within them depends on the distance between points times `metric`.
     """
 
-    def __init__(self, smooth: bool, sites: Sites, metric: np.ndarray) -> None:
+    def __init__(self, smooth: bool, sites: Sites, metric: np.ndarray, landmarks: np.ndarray) -> None:
         from scipy.linalg.lapack import dtrtri
 
         self.metric = metric / (_LENGTH * np.sqrt(abs(np.trace(metric.T @ sites.covariance @ metric))) or 1.0)
-        self._smooth, self._centre = smooth, sites.node_points[sites.landmarks[0]]
-        self._landmarks = self._placed(sites.node_points[sites.landmarks])
-        self._groups = sites.node_groups[sites.landmarks]
+        self._smooth, self._centre = smooth, sites.node_points[landmarks[0]]
+        self._landmarks = self._placed(sites.node_points[landmarks])
+        self._groups = sites.node_groups[landmarks]
         inner = self._columns(self._landmarks, self._groups)
         inner.flat[:: len(inner) + 1] += 1e-10
         self._whitening = dtrtri(np.linalg.cholesky(inner).T)[0]
@@ -215,8 +227,9 @@ class Eigenbasis:
 class FamilyFit:
     """A family's priors, weighed by the labels."""
 
-    def __init__(self, family: Family, sites: Sites, metric: np.ndarray) -> None:
-        self._sites, self.basis = sites, Eigenbasis(family.smooth, sites, metric)
+    def __init__(self, family: Family, sites: Sites, metric: np.ndarray, landmarks: np.ndarray) -> None:
+        self._sites, self.landmarks = sites, landmarks
+        self.basis = Eigenbasis(family.smooth, sites, metric, landmarks)
         count, coefficients = sites.labels, self.basis.coefficients
         variances = prior_variances(family.decays, len(coefficients), count)
         totals = 1 + variances
@@ -235,6 +248,7 @@ class FamilyFit:
         )
         weights, self.evidence = evidence_weights(evidence[kept])
         self._variances = weights @ variances[kept, :used]
+        self.degrees_of_freedom = (weights @ self._shrinkage).sum()
         noise = weights @ self._misfit / (count - 1)
         self.coefficients = shrunk(self.basis.coefficients, weights @ self._shrinkage, noise)
 
