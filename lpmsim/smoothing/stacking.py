@@ -60,20 +60,24 @@ def informed(graph: Graph, labels: np.ndarray) -> np.ndarray:
 def originals(graph: Graph, labels: np.ndarray) -> np.ndarray:
     """For each node, the first of its duplicates: itself, for most. One would give away another's label.
 
-    Duplicates have the same label and the same neighbours. For a common label that may be chance, so all the
-    nodes with those neighbours must have it. For a rare one, one's neighbours need only include the other's.
+    Duplicates have the same label and the same neighbours. For a rare label, one's neighbours need only
+    include the other's. A common one may be shared by chance: then all nodes with those neighbours must have
+    it, and such agreement must be the rule in this graph.
     """
     original, known = np.arange(graph.n), np.flatnonzero(~np.isnan(labels))
     _, first, value, counts = np.unique(labels[known], True, True, True)
     if len(counts) in (1, len(known)):
         return original
     rare = counts[value] <= np.clip(len(known) // 10, 2, _MOST_COPIES)
-    unlabelled = np.isnan(labels) & (graph.degrees > 0)
-    twinned = np.zeros(graph.n, bool)
+    chance = counts @ counts / len(known) ** 2  # that two labels agree
+    linked, twinned = graph.degrees > 0, np.zeros(graph.n, bool)
     for twins in _twin_classes(graph):
         twinned |= np.isin(twins, twins[known])
         _, head, group, sizes = np.unique(twins[known] * len(counts) + value, True, True, True)
-        unanimous = (sizes[group] == np.bincount(twins)[twins[known]]) & (graph.degrees[known] > 0)
+        members = np.bincount(twins)[twins[known]]
+        comparable = (members > 1) & (members == np.bincount(twins[known])[twins[known]]) & linked[known]
+        unanimous = comparable & (sizes[group] == members)
+        unanimous &= unanimous.sum() > (1 + chance) / 2 * comparable.sum()
         original[known] = np.minimum(original[known], np.where(unanimous | rare, known[head[group]], graph.n))
 
     later = rare & (known != known[first[value]])
@@ -84,6 +88,7 @@ def originals(graph: Graph, labels: np.ndarray) -> np.ndarray:
         within = common >= np.minimum(graph.degrees[nodes], graph.degrees[firsts]).clip(1)
         original[nodes[within]] = firsts[within]
     # Where most of the nodes to predict have labelled twins too, learning from a twin is the job itself.
+    unlabelled = np.isnan(labels) & linked
     if 2 * np.count_nonzero(twinned & unlabelled) > np.count_nonzero(unlabelled):
         return np.arange(graph.n)
     return original[original]

@@ -3,6 +3,8 @@
 Every member predicts a labelled node without its own label, so their errors there can weigh them.
 """
 
+from typing import Any
+
 import numpy as np
 
 from lpmsim.core.declarations import Size, Values, estimator
@@ -36,17 +38,18 @@ _LANDMARKS_PER_ROOT, _MOST_LANDMARKS = 7, 512  # for each square root of the num
 # Of the weights.
 _WEIGHT_PRECISION = 2.0
 _CAUTION = 0.85  # the odds against fitted weights are the number of labels to this power
+_COVARIATE_ODDS = 0.1  # that covariates help
 # Of the fits to covariates.
 _MOST_COVARIATES, _MOST_AVERAGED = 256, 32  # past these, principal components stand in for them
 _LARGEST_SCORE = 8.0  # standard deviations, so that one stray cell cannot tilt a line
-_CORRELATIONS = (0.0, 0.6, 0.85, 0.97)
+_CORRELATIONS: tuple[float, ...] = (0.0, 0.6, 0.85, 0.97)
 _PENALTIES = np.geomspace(1e-6, 10, 15)
 _LENGTH_SCALE = 2.0  # in standard deviations of the features, all together
 _FEWEST_CENTRES, _MOST_CENTRES, _KERNEL_ENTRIES = 48, 300, 10**7
 _RELEVANCE_FOLDS, _RELEVANCE_ROUNDS = 3, 2
 _TEMPERING = 0.25  # the trends' errors are far from independent, so their evidence counts for this much
 _TREES, _LEAF_SIZE, _FEATURE_SHARE = 100, 5, 0.5
-_FEWEST_TO_CORRECT = 50  # labels
+_TREES_WEIGHT, _LABELS_FOR_HALF, _NEGLIGIBLE = 0.8, 300, 0.05  # their weight rises with the labels
 _SAMPLE = 8000  # the most labels for one tree, or for finding which features matter
 
 
@@ -112,7 +115,8 @@ class _Stack:
         positions, groups, _ = positions_of_any_dimension(graph)
         candidates = self._rng.permutation(self._known[graph.degrees[self._known] > 0])
         landmarks = candidates[: min(int(_LANDMARKS_PER_ROOT * np.sqrt(len(candidates))), _MOST_LANDMARKS)]
-        degrees = _with_neighbours_means(graph, np.log1p(graph.degrees)[:, None])
+        degrees = np.log1p(graph.degrees)[:, None]
+        degrees = np.column_stack([degrees, *_means_nearby(graph, degrees)])
         degrees /= degrees.std(0).clip(1e-3)
         ridge, mean_degree = GraphRidge(graph, folds), graph.degrees.mean()
         members = [
@@ -143,17 +147,21 @@ class _Stack:
         alone = self.on_graph(y)
         others_mean = -np.nan_to_num(y) / (len(self._known) - 1)
         members = [("graph", alone - others_mean), ("covariates", both - others_mean)]
-        first = others_mean + self._combined(members, y - others_mean, [[1, 0], [0, 1]], [1.0, 1.0])
-        if len(self._known) < _FEWEST_TO_CORRECT:
+        first = others_mean + self._combined(
+            members, y - others_mean, [[1, 0], [0, 1]], [1.0, _COVARIATE_ODDS]
+        )
+        # Trees correct what is left. Their weight is not fitted: the residuals around a labelled node bear the
+        # mark of its label, so they do worse there than at the nodes that are really unknown.
+        count = len(self._known)
+        weight = _TREES_WEIGHT * min(self.weights["covariates"], 1.0) * count / (count + _LABELS_FOR_HALF)
+        self.weights["trees"] = weight if weight > _NEGLIGIBLE else 0.0
+        if not self.weights["trees"]:
             return first
-        # What is left depends on how the parts meet: a trend may count for more where neighbours disagree.
-        parts = np.column_stack([alone, first, trend, first - trend, alone - trend])
-        parts = parts + np.outer(others_mean, [-1, -1, 0, -1, -1])  # which would give a label away
-        trees = self._trees(np.column_stack([features, parts]), y - first)
-        return first + self._combined([("trees", trees)], y - first, [[0.5], [0.0]], [1.0, 1.0])
+        own_fits = np.column_stack([alone, first, first - trend, alone - trend]) - others_mean[:, None]
+        return first + weight * self._trees(np.column_stack([features, trend, own_fits]), y - first)
 
     def _combined(
-        self, members: list[tuple[str, np.ndarray]], target: np.ndarray, presets: list, odds: list
+        self, members: list[tuple[str, np.ndarray]], target: np.ndarray, presets: list[Any], odds: list[float]
     ) -> np.ndarray:
         names, columns = (
             np.array([name for name, _ in members]),
@@ -208,8 +216,7 @@ class _Stack:
         root = np.linalg.cholesky(kernel[centres] + 1e-8 * identity)
         whitening = solve_triangular(root, identity, lower=True).T
         kernel = kernel @ whitening
-        y = self.y[known] - self.y[known].mean()
-        fit = correlated_ridge(self._graph, kernel, known, y, correlations, _PENALTIES)
+        fit = correlated_ridge(self._graph, kernel, known, self.y[known], correlations, _PENALTIES)
         pulls = decay * (whitening @ fit.coefficients)
         slopes = np.linalg.norm(pulls @ points[centres] - pulls.sum(1)[:, None] * points[sample], axis=0)
         return fit, slopes / (slopes.max() or 1.0)
@@ -243,17 +250,14 @@ def _features(graph: Graph, x: np.ndarray) -> np.ndarray:
         return x
     degrees = standardised(np.log1p(graph.degrees)[:, None], graph.n)
     averaged = np.column_stack([_leading(x, _MOST_AVERAGED), degrees])
-    return np.column_stack(
-        [x, _with_neighbours_means(graph, averaged)[:, -2 * averaged.shape[1] - degrees.shape[1] :]]
-    )
+    return np.column_stack([x, degrees, *_means_nearby(graph, averaged)])
 
 
-def _with_neighbours_means(graph: Graph, x: np.ndarray) -> np.ndarray:
-    """n x 3p: the columns, and their expectations after one and two steps of a random walk."""
-    columns = [x]
-    for _ in range(2):
-        columns.append(graph.adjacency @ columns[-1] / graph.degrees.clip(1)[:, None])
-    return np.column_stack(columns)
+def _means_nearby(graph: Graph, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The columns' expectations after one and two steps of a random walk."""
+    degrees = graph.degrees.clip(1)[:, None]
+    near = graph.adjacency @ x / degrees
+    return near, graph.adjacency @ near / degrees
 
 
 def _compressed(x: np.ndarray) -> np.ndarray:

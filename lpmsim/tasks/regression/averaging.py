@@ -167,8 +167,8 @@ def _dimension(graph: Graph, setting: Setting, d: int | None, landmarks: int | N
 
 
 def _reporting_dimension(prediction: Prediction, setting: Setting, d: int | None) -> Prediction:
-    if d is None and isinstance(setting, WithoutPositions):
-        prediction.extras["dimension"] = np.shape(prediction.positions)[1]
+    if d is None and isinstance(setting, WithoutPositions) and prediction.positions is not None:
+        prediction.extras["dimension"] = prediction.positions.shape[1]
     return prediction
 
 

@@ -21,6 +21,7 @@ MOST_COVARIATES = 5000  # least squares takes their number cubed
 _SMOOTHINGS = (0.0, 0.3, 0.5, 0.7, 0.85, 0.95, 0.99)
 _PENALTIES = np.geomspace(0.01, 1e4, 13)  # times the mean degree
 _TOLERANCE = 1e-7
+_LABELS_PER_FREEDOM = 3  # at least, for each degree of freedom of a ridge regression
 
 Smoothing = Annotated[float, Field(ge=0, le=0.9999)]
 
@@ -147,7 +148,7 @@ def _best(
     least, worse = np.inf, 0
     for value in grid if given is None else [given]:
         values = fit(value)
-        if (error := np.linalg.norm(errors_at_labels(values, labels))) < least * (1 - 1e-6):
+        if (error := float(np.linalg.norm(errors_at_labels(values, labels)))) < least * (1 - 1e-6):
             least, worse, best = error, 0, Prediction(values, extras={name: float(value)})
         elif (worse := worse + 1) >= patience:
             break
@@ -211,7 +212,7 @@ def correlated_ridge(
     correlations: Iterable[float],
     penalties: np.ndarray,
 ) -> Trend:
-    """Ridge regression of the centred labels y at the nodes `known`, with errors that are alike nearby.
+    """Ridge regression of the labels y at the nodes `known`, with errors that are alike nearby.
 
     Their precision is I - correlation N, where N holds the normalised walks of one and two steps between
     labelled nodes. So the features are fitted to how a label differs from those around it, and what varies
@@ -231,24 +232,27 @@ def correlated_ridge(
     returns = (rows @ spread * scale**2)[:, 0]  # the diagonal of N
     x = features[known]
     x -= (centre := x.mean(0))
-    near_x, near_y = scale * walks(scale * x), (scale * walks(scale * y[:, None]))[:, 0]
+    near_x, near_y, near_one = (scale * walks(scale * each) for each in (x, y[:, None], 1.0))
     gram, near_gram, least = x.T @ x, x.T @ near_x, np.inf
     for correlation in correlations:
-        squares, axes = np.linalg.eigh(gram - correlation * near_gram)
-        weighted = (x - correlation * near_x) @ axes
+        # `one`, `weighted` and `target` are a constant, x and y times the precision, net of a free intercept.
+        one = 1 - correlation * near_one[:, 0]
+        overlap, share = one @ x, one / one.sum()
+        squares, axes = np.linalg.eigh(
+            gram - correlation * near_gram - np.outer(overlap, overlap) / one.sum()
+        )
+        weighted = (x - correlation * near_x - np.outer(share, overlap)) @ axes
+        target = y - correlation * near_y[:, 0] - share * (one @ y)
         shrinkage = 1 / (squares.clip(0)[:, None] + penalties * max(squares.sum(), 1e-9))
         along = shrinkage * (y @ weighted)[:, None]
-        precisions = (1 - correlation * returns)[:, None] - np.square(weighted) @ shrinkage
-        # The labels were centred on a mean that holds each of them, so that is taken out too.
-        errors = ((y - correlation * near_y)[:, None] - weighted @ along) / (
-            precisions - (1 - correlation) / len(y)
-        ).clip(1e-9)
+        precisions = (1 - correlation * returns - one * share)[:, None] - np.square(weighted) @ shrinkage
+        errors = (target[:, None] - weighted @ along) / precisions.clip(1e-9)
         totals = np.square(errors).sum(0)
+        # A fit that nearly interpolates is hard to judge, and its residuals give other labels away.
+        totals[:-1][squares @ shrinkage[:, :-1] > len(y) / _LABELS_PER_FREEDOM] = np.inf
         if totals[best := totals.argmin()] < least:
-            least, coefficients = totals[best], axes @ along[:, best]
+            least, coefficients, errors = totals[best], axes @ along[:, best], errors[:, best]
             values = features @ coefficients - centre @ coefficients
-            values[known] -= (
-                np.einsum("ij,ij->i", x @ (axes * shrinkage[:, best]), weighted) * errors[:, best]
-            )
-            trend = Trend(values, coefficients, errors[:, best], correlation)
+            values[known] -= np.einsum("ij,ij->i", x @ (axes * shrinkage[:, best]), weighted) * errors
+            trend = Trend(values, coefficients, errors, correlation)
     return trend

@@ -164,7 +164,7 @@ def _users_priority(
 ) -> np.ndarray:
     """n numbers, of which the highest are hidden, or n booleans."""
     asked = {"holdout": share} if "holdout" in asks_for(getattr(rule, "func", rule))[2:] else {}
-    priority, shape = np.asarray(rule(private_copy(sample), rng, **asked)), np.shape(sample.labels)
+    priority, shape = np.asarray(rule(private_copy(sample), rng, **asked)), np.asarray(sample.labels).shape
     if priority.shape != shape or priority.dtype.kind not in "biuf" or np.isnan(priority).any():
         raise InputError(
             f"the rule for missing labels should return {shape[0]} numbers or booleans, with no NaN"
@@ -197,6 +197,8 @@ def _verify(
         return None
     # The far end of the range is a value that a label can have, and a step that no median or vote ignores.
     moved = np.where(labels - low < high - labels, high, low)
+    if len(np.unique(labels[known])) == len(known):  # a tie could pass for a duplicated node
+        moved += (labels - moved) / 1000
     steps = moved - labels
 
     def predictions(graph: Graph, labels: np.ndarray) -> np.ndarray:
@@ -210,15 +212,15 @@ def _verify(
     before, rng = predictions(graph, labels), np.random.default_rng(graph.edges)
     known = rng.permutation(known)
     degrees = graph.degrees[known]
-    typical = known[[0, -1, degrees.argmax()]].tolist()
-    suspects = _suspects(known, lambda nodes: changes(nodes)[nodes] / steps[nodes], rng)
+    typical = known[[0, -1, int(degrees.argmax())]].tolist()
+    suspects = _suspects(graph, known, lambda nodes: changes(nodes)[nodes] / steps[nodes], rng)
 
     influence, glaring = {}, {}
     for node in dict.fromkeys([*suspects.tolist(), int(known[degrees.argmin()]), *typical]):
-        sizes = np.abs(changes(np.array([node])) / steps[node])
-        influence[node] = float(sizes[node])
+        shares = changes(np.array([node])) / steps[node]
+        influence[node] = float(shares[node])
         # A constant moves most predictions, and owes little to any one label.
-        glaring[node] = influence[node] > max(4 * np.quantile(sizes, 0.9), 5 / len(known))
+        glaring[node] = influence[node] > max(4 * np.quantile(np.abs(shares), 0.9), 5 / len(known))
     least = max(_NO_INFLUENCE / len(known), _ROUNDING)
     for node in sorted(influence, key=influence.__getitem__, reverse=True)[:_SUSPECTS]:
         if influence[node] > least and (
@@ -234,15 +236,21 @@ def _verify(
 
 
 def _suspects(
-    nodes: np.ndarray, influences: Callable[[np.ndarray], np.ndarray], rng: np.random.Generator
+    graph: Graph, nodes: np.ndarray, influences: Callable[[np.ndarray], np.ndarray], rng: np.random.Generator
 ) -> np.ndarray:
-    """The few nodes that seem to follow their own labels most. Fewer labels move at once in each round, so
-    less of what a node seems to follow is its neighbours' doing.
+    """The few nodes that seem to follow their own labels most.
+
+    Many labels move at once, so a node may only be following a neighbour. Each round therefore keeps fewer
+    nodes, and where it can, only the more suspect end of an edge.
     """
+    sources = graph.sources
     for kept in np.geomspace(len(nodes), _SUSPECTS, _SEARCH_ROUNDS + 1)[1:].round().astype(int):
         nodes = rng.permutation(nodes)
         seeming = np.concatenate([influences(half) for half in np.array_split(nodes, 2)])
-        nodes = nodes[np.argsort(-seeming, kind="stable")[:kept]]
+        nodes, ranks = nodes[np.argsort(-seeming, kind="stable")], np.full(graph.n, graph.n)
+        ranks[nodes] = np.arange(len(nodes))
+        outranked = np.isin(nodes, sources[ranks[graph.indices] < ranks[sources]])
+        nodes = nodes[outranked.argsort(kind="stable")[:kept]]
     return nodes
 
 
@@ -271,4 +279,4 @@ def _direct_influence(
         return 0.0
     # What does not cancel between the copies comes from their random numbers or covariates.
     noise = np.abs(change[near] + change[copy])[1:].max(initial=0)
-    return float(abs(change[near[0]] - change[copy[0]]) / 2 - 2 * noise)
+    return float((change[near[0]] - change[copy[0]]) / 2 - 2 * noise)
