@@ -25,8 +25,8 @@ Negative = Literal["keep", "drop"] | None
 
 # Patterns for the `key` of a column's title.
 _AFFIXED = "(node|id)?({})(node|vertex)?(id|name)?".format
-SOURCE = _AFFIXED("source|src|from|origin|sender|ego")
-TARGET = _AFFIXED("target|tgt|trg|dst|dest|destination|to|receiver|recipient|alter")
+SOURCE = _AFFIXED("source|src|from|origin|sender|ego") + "|(node|vertex)(id)?1"
+TARGET = _AFFIXED("target|tgt|trg|dst|dest|destination|to|receiver|recipient|alter") + "|(node|vertex)(id)?2"
 WEIGHT = "(edge)?weights?|w|value|strength|count|freq|sign|rating"
 
 _EXPECTED = "a Graph, an adjacency matrix, a data frame of edges, or a NetworkX or igraph graph"
@@ -290,7 +290,8 @@ def _weights(values: Any) -> np.ndarray:
 def _from_networkx(graph: Any, tie: str | None, negative: Negative) -> Converted:
     number = {node: index for index, node in enumerate(graph)}
     ends = np.fromiter((number[node] for edge in graph.edges() for node in edge), np.int32)
-    values = [] if tie == "none" else [value for *_, value in graph.edges(data=tie or "weight")]
+    bare = tie == "none" or not any(any(neighbours.values()) for _, neighbours in graph.adjacency())
+    values = [] if bare else [value for _, _, value in graph.edges(data=tie or "weight")]
     weights = None if values.count(None) == len(values) else _weights(values)
     if tie not in (None, "none") and weights is None:
         raise unknown("edge attribute", tie, {name for *_, data in graph.edges(data=True) for name in data})

@@ -18,6 +18,7 @@ Cells = Any  # an Arrow array, chunked or not: text with "" for an empty cell, o
 SHEET_ERROR = r"#(N/A|[A-Z/0]+[!?])"
 MISSING = r"(?i:|na|n/a|#n/a|<na>|nan|null|none|-|\?|\.)"
 NUMBER = "[-+\u2212]?" r"[.,]?\d[\d.,]*([eE][-+]?\d+)?"  # under some convention
+FRACTION = r"-?\d*[.,]\d*[1-9]\d*"
 NOT_A_WORD = f"{NUMBER}|{MISSING}|{SHEET_ERROR}"
 VALUE = f"{NUMBER}|{YES}|{NO}"
 TOTAL = r"(?i:(grand )?totals?|sum|mean|average):?"
@@ -44,7 +45,7 @@ def among(cells: Cells, names: Cells) -> np.ndarray:
 
 
 def filled(cells: Cells) -> np.ndarray:
-    return flags(pc.binary_length(cells)) > 0 if cells.type == pa.string() else flags(cells.is_valid())
+    return flags(pc.not_equal(cells, "") if cells.type == pa.string() else cells.is_valid())
 
 
 def all_numbers(cells: Cells | list[str]) -> bool:
@@ -134,8 +135,8 @@ def one_spelling(names: Cells) -> Cells:
             return pa.array([str(int(number)) for number in numbers])
     if flags(pc.string_is_ascii(others)).all():
         return names
-    first: dict[str, str] = {}
-    return pa.array([first.setdefault(as_seen(name), name) for name in names.to_pylist()])
+    shortest = {as_seen(name): name for name in sorted(names.to_pylist(), key=len, reverse=True)}
+    return pa.array([shortest[as_seen(name)] for name in names.to_pylist()])
 
 
 def numbered(columns: list[Cells]) -> tuple[pa.Array, np.ndarray]:
@@ -150,7 +151,8 @@ def numbered(columns: list[Cells]) -> tuple[pa.Array, np.ndarray]:
         encoded = pa.chunked_array(cells).dictionary_encode().chunks
         numbers = np.concatenate([chunk.indices for chunk in encoded])
         names = pc.unique(spelt := one_spelling(text(encoded[-1].dictionary)))
-        keys = names.cast(pa.int64()) if matching(names, r"-?\d{1,18}").all() else names
+        whole = matching(names, r"-?\d{1,18}").all()
+        keys = names.cast(pa.int64()) if whole else pc.utf8_normalize(names, "NFC")
         names = names.take(pc.sort_indices(pa.table([keys, names], ["key", "name"]), _BY_KEY))
         rank = flags(pc.index_in(spelt, names))
     check_limit(len(names), MAX_NODES, "nodes")

@@ -1,6 +1,7 @@
 """The formats that are not tables: matrices, and networks whose nodes have attributes."""
 
 import html
+import math
 import re
 from collections.abc import Iterator
 from io import BufferedReader, BytesIO
@@ -17,6 +18,7 @@ from lpmsim.core.errors import InputError, unknown
 from lpmsim.files.cells import weights_in
 from lpmsim.files.source import (
     MAX_BYTES,
+    MAX_CELLS,
     MAX_NODES,
     MAX_ROWS,
     MB,
@@ -32,12 +34,14 @@ MATRICES = (".mtx", ".mm", ".npz", ".npy", ".mat")
 NETWORKS = (".graphml", ".gexf", ".gml", ".net", ".paj")
 MAX_NETWORK_BYTES = 200 * MB  # they are held as dictionaries, at many times the file's size
 MAX_PAJEK_NODES = 1_000_000
+_PAJEK_COLUMNS = ("partition", "vector", "permutation")
 
 # A format that announces itself is known whatever the file is called.
 _BANNERS = {
     ".mtx": r"%+ ?MatrixMarket",
     ".net": r"(%.*\s+)*\*(vertices|network)\b",
-    ".graphml": r"<[\s\S]*<(graphml|gexf)",
+    ".graphml": r"(<[\s\S]*)?<(graphml|gexf)",
+    ".xml": r"<(\?xml|!doctype|html)",
     ".gml": r"((Creator|Version|#).*\s+)*graph\s*\[",
     "two-mode": "% bip ",
     ".dl": r"dl[\s,]+n\w*\s*=",
@@ -47,7 +51,7 @@ _BANNERS = {
     ".gdf": r"nodedef>|\*node (data|properties)",
 }
 _UNREAD = {
-    ".dl": "UCINET's DL. Convert it: igraph.Graph.Read_DL(FILE).write_graphml('new.graphml')",
+    ".dl": "UCINET's DL. Take out its rows: awk 'go; toupper($0) ~ /DATA:/ {go=1}' FILE > new.txt",
     ".gal": "GeoDa's GAL. Convert it: awk 'NR>1 {if (NR%2) print id, $0; else id=$1}' FILE > new.adjlist",
     ".graph .metis": "METIS. If unweighted: awk '!/^%/ && n++ {print n-1, $0}' FILE > new.adjlist",
     ".dimacs": "DIMACS. Convert it: awk '/^[ea] / {print $2, $3}' FILE > new.txt",
@@ -57,7 +61,7 @@ _UNREAD = {
     ".rds .rda .rdata": "R's own format. In R, save the edges or the matrix with write.csv",
     ".zip .tar .tgz .7z .rar": "an archive. Unpack it first",
     ".ods .xlsb .numbers .dta .sav .feather": "a kind of table that is not read. Save it as .xlsx or CSV",
-    ".dot .gv .gdf .vna .tlp .xgmml .gephi .cys .g6 .s6 .gt": "not read. Export GraphML or CSV instead",
+    ".xml .dot .gv .gdf .vna .tlp .xgmml .gephi .cys .g6 .s6 .gt": "not read. Export GraphML or CSV instead",
 }
 
 Attributes = dict[str, str]
@@ -77,17 +81,19 @@ def format_of(path: Path, stream: BufferedReader, encoding: str | None) -> str:
     for suffixes, problem in _UNREAD.items():
         if form in suffixes.split():
             raise InputError(f"this {form} file is {problem}")
-    return ".txt" if form == ".net" and "*" not in head else form
+    # An edge list may borrow these two extensions, with no section or no line of sizes.
+    no_sizes = re.match(r"(?!.* array )(%.*\s+)*\d+[ \t,]+\d+ *\n", head)
+    return ".txt" if (form == ".net" and "*" not in head) or (form == ".mtx" and no_sizes) else form
 
 
 def read_matrix(stream: BufferedReader, form: str, layout: Layout) -> Converted:
     """Nodes are numbered as the format's own language does: from 0 for NumPy, and otherwise from 1."""
-    from scipy.io import loadmat, mminfo, mmread
+    from scipy.io import loadmat, mminfo, mmread, whosmat
     from scipy.sparse import load_npz
 
     with parsing({".mtx": "Matrix Market", ".mm": "Matrix Market"}.get(form, form)):
         if form in (".mtx", ".mm"):
-            content = _with_banner(decoded(stream, layout.encoding, "replace").read())
+            content = _with_banner(decoded(BytesIO(stream.read()), layout.encoding, "replace").read())
             check_limit(entries := mminfo(BytesIO(content))[2], MAX_ROWS, "entries")
             if entries > 2 * len(content):
                 raise InputError(f"its header promises {entries:,} entries, more than the file can hold")
@@ -95,7 +101,10 @@ def read_matrix(stream: BufferedReader, form: str, layout: Layout) -> Converted:
         elif form == ".mat":
             if stream.peek().startswith(b"MATLAB 7.3"):
                 raise InputError("MATLAB's format 7.3 is not read. Save the matrix with save(..., '-v7')")
-            parts = dict(_variables(loadmat(BytesIO(stream.read()), simplify_cells=True, spmatrix=False)))
+            content = stream.read()
+            dense = [math.prod(shape) for _, shape, kind in whosmat(BytesIO(content)) if kind != "sparse"]
+            check_limit(sum(dense), MAX_CELLS, "dense entries")
+            parts = dict(_variables(loadmat(BytesIO(content), simplify_cells=True, spmatrix=False)))
         elif form == ".npy":
             parts = {"matrix": np.load(BytesIO(stream.read()), allow_pickle=False)}
         else:
@@ -215,6 +224,8 @@ def _xml(content: bytes | str) -> dict[str, Network]:
         for own, data in members(graph, "edge"):
             edges.append((own["source"], own["target"], data))
             directed |= own.get("directed") == "true" or own.get("type") == "directed"
+        listed = dict(nodes)
+        nodes += {end: dict[str, str]() for edge in edges for end in edge[:2] if end not in listed}.items()
         # igraph numbers the nodes n0, n1, ... and keeps their names in an attribute.
         numbered = all(node == f"n{at}" for at, (node, _) in enumerate(nodes))
         return Network(nodes, edges, directed, ("label",) if "gexf" in root.tag else ("name",) * numbered)
@@ -257,11 +268,13 @@ def _pajek(text: str) -> dict[str, Network]:
     block, title, name, first_mode = "network", "", "", 0
     text = re.sub(r"(?m)^[ \t]*(%.*)?\n|^[ \t]+", "", text + "\n")
     for heading, *lines in (section.split("\n") for section in re.split(r"(?m)^\*", text)[1:]):
-        kind, rest = re.findall(r"(\w*)\s*(.*)", heading)[0]
+        kind, rest = re.findall(r"(\w*)\s*(.*)", heading.strip())[0]
         kind, rows = kind.lower(), [_pajek_cells(line) for line in lines if line.strip()]
-        if kind not in ("vertices", "edges", "arcs", "edgeslist", "arcslist", "matrix"):
+        if kind in ("network", "description", "cluster", "hierarchy", *_PAJEK_COLUMNS):
             block, title = kind, rest.strip()
-        elif kind == "vertices" and block in ("partition", "vector", "permutation", "cluster", "hierarchy"):
+        elif kind not in ("vertices", "edges", "arcs", "links", "edgeslist", "arcslist", "matrix"):
+            raise InputError(f"Pajek's *{kind} section is not read: save it with *Edges or *Arcs")
+        elif kind == "vertices" and block in _PAJEK_COLUMNS:
             for nodes in (part.nodes for part in parts.values() if len(part.nodes) == len(rows)):
                 for (_, data), row in zip(nodes, rows, strict=True):
                     data[title or block] = row[0]

@@ -17,8 +17,8 @@ from lpmsim.core.convert import WEIGHT, Converted, Negative, key, question, titl
 from lpmsim.core.errors import InputError
 from lpmsim.core.graph import Graph
 from lpmsim.files.cells import (
+    FRACTION,
     MISSING,
-    NOT_A_WORD,
     NUMBER,
     SHEET_ERROR,
     TOTAL,
@@ -39,12 +39,13 @@ from lpmsim.files.formats import MATRICES, NETWORKS, format_of, read_matrix, rea
 from lpmsim.files.source import Column, Layout, opened
 from lpmsim.files.table import INDEX, Table, read_table
 
-_NOT_AN_END = rf"{INDEX}|{WEIGHT}|edge(id)?|type|interaction|t|\w*(time|timestamp|date|year)"
+_NOT_AN_END = (
+    rf"{INDEX}|{WEIGHT}|edge(id)?|type|interaction|t|(start|end|unix|date)?(time|timestamp|date|year)"
+)
 _PAIR = (  # two titles that belong together
     r"(\D{2,}|v|n)(1 (\1)2|0 (\1)1|a (\1)b|x (\1)y|i (\1)j)|u v|i j|a b"
     r"|(source|from|start|head)(?P<noun>\D*) (target|to|end|tail)(?P=noun)"
 )
-_FRACTION = r"-?\d*[.,]\d*[1-9]\d*"
 _HEADER_OR_NOT = {"header": True}, {"header": False}
 
 
@@ -91,8 +92,7 @@ def load_graph(path: Path, layout: Layout) -> tuple[Graph, str]:
             layout.refuse("source target header separator", f"a {form} file")
             graph, notes = (read_matrix if form in MATRICES else read_network)(stream, form, layout)
         else:
-            table = read_table(stream, form, layout, "sheet", holds_edges)
-            graph, notes = _as_matrix(table, layout) or _as_edges(table, form, layout)
+            graph, notes = _from_table(read_table(stream, form, layout, "sheet", holds_edges), form, layout)
         if graph.n == 0:
             raise InputError("the graph has no nodes")
     return graph, convert.describe(path, graph, notes)
@@ -120,7 +120,7 @@ def _as_matrix(table: Table, layout: Layout) -> Converted | None:
     if not all(matching(cells[:30], f"{VALUE}|{MISSING}|[xX]").all() for cells in columns):
         return None
     names = one_spelling(text(table.columns[0])).to_pylist() if width > n else []
-    matrix = np.array([np.where(filled(cells), weights_in(cells), 0) for cells in columns], np.float32).T
+    matrix = np.array([np.where(filled(cells), weights_in(cells), 0) for cells in columns]).T
     # A few edges with their weights can make a square too.
     plain = not (matrix.diagonal() > 0).any() or (matrix == matrix.T).all() or np.isin(matrix, (0, 1)).all()
     if not (names and set(names) == set(titles)) and (
@@ -135,7 +135,20 @@ def _as_matrix(table: Table, layout: Layout) -> Converted | None:
     return graph, [*table.notes, "an adjacency matrix", *notes]
 
 
-def _as_edges(table: Table, form: str, layout: Layout) -> Converted:
+def _from_table(table: Table, form: str, layout: Layout) -> Converted:
+    if matrix := _as_matrix(table, layout):
+        return matrix
+    names, sources, targets, weights, notes = _as_edges(table, form, layout)
+    del table  # the text is larger than the graph
+    pa.default_memory_pool().release_unused()
+    graph, dropped = convert.from_pairs(
+        tuple(names.to_numpy(False)), sources, targets, weights, layout.negative
+    )
+    return graph, notes + dropped
+
+
+def _as_edges(table: Table, form: str, layout: Layout) -> tuple[pa.Array, Any, Any, Any, list[str]]:
+    """The names, the sources and targets by number, any weights, and notes."""
     table = table if table.header else _below_header(table, layout)
     if len(table) == 0:
         raise InputError("it has a header but no edges")
@@ -158,13 +171,11 @@ def _as_edges(table: Table, form: str, layout: Layout) -> Converted:
 
     rows = slice(None) if len(ends) == 1 and named.all() else np.nonzero(named)[1]
     sources, targets = numbers[: len(table)][rows], numbers[len(table) :]
-    nodes, weights = tuple(names.to_numpy(False).tolist()), None if weights is None else weights[rows]
     notes += [f"edges from columns {_titles(table, [source])} and {_titles(table, ends)}"]
     notes += [f"ties from column {_titles(table, tie)}"] if tie else []
     notes += [f"not used: {_titles(table, unused)}"] if (unused := sorted({*others} - {*tie})) else []
     notes += _check_names(table, names, targets, layout)
-    graph, dropped = convert.from_pairs(nodes, sources, targets, weights, layout.negative)
-    return graph, notes + dropped
+    return names, sources, targets, None if weights is None else weights[rows], notes
 
 
 def _titles(table: Table, columns: list[int]) -> str:
@@ -175,13 +186,16 @@ def _below_header(table: Table, layout: Layout) -> Table:
     """The edges, under their header if there is one. Titles and export details above it are dropped."""
     top, header, fewest = table.top(), layout.header, 1 if layout.target == "rest" else 2
     wide = [row for row, cells in enumerate(top) if sum(map(bool, cells)) >= fewest] or [0]
-    # Further down, "from,to" could be an edge between two words.
-    titled = [row for row in wide if titled_ends(top[row]) and (row == 0 or not _recurs(table, row))]
+    given = {key(layout.source)} if layout.source and not str(layout.source).isdecimal() else set()
+    titled = [row for row in wide if titled_ends(top[row]) or given & set(map(key, top[row]))]
+    titled = [row for row in titled if row == 0 or not _recurs(table, row)]  # "from,to" could be an edge
     above_numbers = takewhile(lambda row: not all_numbers(list(top[row][:2])), wide)
     wordy = [row for row in above_numbers if table.words_over_numbers(row) and not _recurs(table, row)]
     if header is False or not (header or titled or wordy or _is_header(table, wide[0])):
-        return table.without_header(wide[0], titled_ends(table.comment))
-    row = (titled or wordy or wide)[0]
+        return table.without_header(wide[0], titled_ends(table.comment) or given)
+    unknown = takewhile(lambda row: header and not _recurs(table, row), wide)
+    after_gap = [row for row in unknown if row and table.lines[row] > table.lines[row - 1] + 1]
+    row = (titled or wordy or after_gap or wide)[0]
     if row + 1 in wordy:
         raise InputError(f"{table.quote(row + 1)} looks like a second header. Keep one")
     return table.under(row)
@@ -204,7 +218,7 @@ def _is_header(table: Table, row: int) -> bool:
         nodes = pc.count_distinct(pa.chunked_array(below.columns[0].chunks + below.columns[1].chunks)).as_py()
         if sum(count >= nodes for count in counts[:2]) > (edges >= nodes and edges in counts[:2]):
             raise question(f"{table.quote(row)} could count nodes and edges, or be an edge", *_HEADER_OR_NOT)
-    if matching(cells, NUMBER).any() or _recurs(table, row):
+    if any(all_numbers(column[row : row + 999]) for column in table.columns[:20]) or _recurs(table, row):
         return False
     shape = re.compile(r"\d+|^.$").sub  # what n12 has in common with n7, and a with b
     shapes = {shape("0", name) for column in below.columns[:2] for name in column[:1000].to_pylist()}
@@ -231,11 +245,14 @@ def _end_columns(table: Table) -> list[int]:
     if len(table.columns) < 2:
         raise InputError("an edge list needs two columns. If some other mark parts them, give --separator")
     table.refuse_untitled()
+    last = table.starting(len(table) - 1)
+    if re.fullmatch("(grand)?totals?", key(last.row(0)[0])) and not last.row(0)[1].isalpha():
+        raise InputError(f"{last.quote(0)} looks like a total, not an edge. Delete it")
     unlikely = table.titled(_NOT_AN_END) + [at for at in table.titled("id") if counts_rows(table.columns[at])]
     free = [
         at
         for at, cells in enumerate(table.columns[:20])
-        if at not in unlikely and not mostly(cells[:999], _FRACTION)
+        if at not in unlikely and not mostly(cells[:999], FRACTION)
     ]
     names = {at: sample(table.columns[at]) for at in free} if len(free) > 2 else {}
     ends, first = titled_ends(table.header or []), free[:2]
@@ -248,15 +265,21 @@ def _end_columns(table: Table) -> list[int]:
     if ends or len(free) == 2 or re.fullmatch(_PAIR, " ".join(key(table.title(at)) for at in first)):
         return ends or first
     if len(free) < 2:
-        raise _ends_question(table, f"{table.quote(0)} looks like a file of labels, not of edges", (0, 1))
-    if all(matching(table.columns[at][:999], r"[01]?(\.0*(e.00)?)?").mean() > 0.8 for at in free[1:3]):
-        raise _ends_question(table, "this looks like a matrix that is not square, not like edges", first)
+        raise _ends_question(table, f"{table.quote(0)} has fractions, like a file of labels", (0, 1))
+    framed = among(table.columns[0][:999], pa.array(table.header or [""])).sum() > 2 and not shared(first)
+    if framed or all(
+        matching(table.columns[at][:999], r"[01]?(\.0*(e.00)?)?").mean() > 0.8 for at in free[1:3]
+    ):
+        raise InputError(
+            "this looks like a matrix, but is not a square of numbers. Remove totals and notes or, if each "
+            "row is an edge, give --source and --target"
+        )
     # A column with few distinct cells holds weights or kinds.
     rivals = [at for at in free[2:] if len(names[at]) >= max(3, min(len(names[end]) for end in first) / 2)]
     pairs = [pair for pair in combinations(first + rivals, 2) if shared(pair) >= 0.8 * shared(first)]
     third = table.columns[free[2]][:999]
     listed = shared(free[1:3]) > 0 or not (table.header or all_numbers(third))
-    if listed and not matching(third, _FRACTION).any() and not filled(table.columns[free[-1]]).all():
+    if listed and not matching(third, FRACTION).any() and not filled(table.columns[free[-1]]).all():
         doubt = "rows differ in their number of cells, as in an adjacency list or a list of nominations"
         raise _ends_question(table, doubt, (first[0], "rest"), first)
     if len(pairs) > 1:
@@ -295,9 +318,11 @@ def _check_names(table: Table, names: pa.Array, targets: np.ndarray, layout: Lay
     accidents = {
         r"\d([.,]\d+)?[eE]\+\d\d": "has a name in exponent notation, which may have lost digits",
         r"(?s).*[,;\t].*\n.*[,;\t].*": 'has whole rows between two quotation marks (")',
+        r"[(\[]'?\w+'?": "has a tuple or a list in brackets. Write the two names alone",
     }
-    if matching(names, NUMBER).any() and matching(names, f"{NOT_A_WORD}|{TOTAL}").all():
-        accidents[f"{MISSING}|{SHEET_ERROR}|{TOTAL}"] = "has a total or a missing value among numbered nodes"
+    gaps = f"{MISSING}|{SHEET_ERROR}|{TOTAL}|-?(?i:inf(inity)?)"
+    if matching(names, NUMBER).any() and matching(names, f"{NUMBER}|{gaps}").all():
+        accidents[gaps] = "has a total or a missing value among numbered nodes"
     marked = matching(names, "[#%].*")
     if (
         table.separator == " "
@@ -310,6 +335,7 @@ def _check_names(table: Table, names: pa.Array, targets: np.ndarray, layout: Lay
         if len(suspects := names.filter(matching(names, pattern))):
             table.refuse(np.any([among(column, suspects) for column in table.columns], axis=0), problem)
     plain = pc.utf8_trim(pc.utf8_lower(pc.utf8_normalize(names, "NFKC")), "#.")
+    plain = pc.replace_substring_regex(plain, r"(\d)[,. ](\d{3})\b", r"\1\2")
     counts = pc.value_counts(plain)
     repeated = counts.field("values").filter(pc.greater(counts.field("counts"), 1))
     twins = names.filter(among(plain, repeated[:1]))[:2].to_pylist()

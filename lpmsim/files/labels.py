@@ -13,6 +13,7 @@ from lpmsim.core.convert import key, question, titled
 from lpmsim.core.errors import InputError, counted
 from lpmsim.core.graph import Graph
 from lpmsim.files.cells import (
+    FRACTION,
     MISSING,
     NUMBER,
     SHEET_ERROR,
@@ -135,7 +136,12 @@ def _names(cells: Cells, nodes: Cells) -> Cells:
 
 def _matches(table: Table, nodes: Cells) -> np.ndarray:
     """How many of the graph's nodes each column names."""
-    return np.array([among(nodes, _names(cells, nodes)).sum() for cells in table.columns[:100]], int)
+    counts = np.zeros(min(len(table.columns), 100), int)
+    fractions = matching(nodes, FRACTION).any()
+    for at, cells in enumerate(table.columns[:100]):
+        if fractions or matching(cells[:999], FRACTION).mean() < 0.1:
+            counts[at] = among(nodes, _names(cells, nodes)).sum()
+    return counts
 
 
 def _below_header(table: Table, nodes: Cells, given: set[str], ask: bool) -> Table:
@@ -176,7 +182,8 @@ def _name_column(table: Table, nodes: Cells, column: Column) -> int:
     counters = [at for at in fits if counts_rows(table.columns[at])]
     best = max((matches[at] for at in fits if at not in table.titled(INDEX)), default=0)
     fits = [at for at in fits if not (at in counters and at in table.titled(INDEX) and matches[at] <= best)]
-    named = [at for at in table.titled(NAME) if at in fits and (at not in counters or len(matches) == 2)]
+    two = len(matches) - len(table.titled(INDEX)) == 2
+    named = [at for at in table.titled(NAME) if at in fits and (two or at not in counters)]
     if len(named) == 1 or all(text(table.columns[at]).equals(text(table.columns[fits[0]])) for at in fits):
         return (named or fits)[0]
     raise question("more than one column could name the nodes", *({"names": table.title(at)} for at in fits))

@@ -15,6 +15,7 @@ import numpy as np
 from lpmsim.core.convert import frame_columns, is_frame, is_instance, titled
 from lpmsim.core.errors import InputError, counted
 from lpmsim.core.graph import Graph
+from lpmsim.files.source import MAX_CELLS
 
 NODE = "(node|vertex)(id|name)?|nodes"
 NAME = f"{NODE}|id|name"
@@ -24,7 +25,6 @@ _PLAIN = str.maketrans(
     "\u2018\u2019\u201c\u201d\u2010\u2011\u2013\u00a0\u202f", "''\"\"---  ", "\u200b\ufeff\u00ad"
 )
 MAX_LEVELS = 50  # of a category, the commonest get an indicator
-MAX_COVARIATE_CELLS = 200_000_000
 
 
 @dataclass(frozen=True)
@@ -65,8 +65,9 @@ def like_labels(graph: Graph, labels: Any, values: np.ndarray) -> Any:
     index = labels.index
     if (names := _names_of(graph, labels)) is not None:
         spelling, numbered = dict(zip(names, index, strict=True)), index.dtype.kind in "iu"
-        own = (int(n) if numbered and re.fullmatch(r"0|-?[1-9]\d*", str(n)) else n for n in graph.nodes)
-        index = [spelling.get(node, name) for node, name in zip(graph.nodes, own, strict=True)]
+        for node in set(graph.nodes) - spelling.keys():
+            spelling[node] = int(node) if numbered and re.fullmatch(r"0|-?[1-9]\d*", str(node)) else node
+        index = [spelling[node] for node in graph.nodes]
     return sys.modules["pandas"].Series(values, index=index, name="prediction")
 
 
@@ -134,10 +135,8 @@ def with_covariates(labelled: Labelled, columns: Mapping[str, np.ndarray], at: n
             levels, unused = [], [*unused, title]
         for level in sorted(levels)[len(levels) == 2 :]:
             made[f"{title}={level}"] = np.where(empty, np.nan, cells == level)
-    if not made or n * len(made) > MAX_COVARIATE_CELLS:
-        raise InputError(
-            f"covariates should be 1 to {MAX_COVARIATE_CELLS // n:,} columns of numbers or categories"
-        )
+    if not made or n * len(made) > MAX_CELLS:
+        raise InputError(f"covariates should be 1 to {MAX_CELLS // n:,} columns of numbers or categories")
     rows, matrix = np.column_stack(list(made.values()))[at >= 0], np.full((n, len(made)), np.nan)
     matrix[at[at >= 0]] = rows
     if not np.array_equal(matrix[at[at >= 0]], rows, equal_nan=True):
@@ -223,11 +222,12 @@ def _names_of(graph: Graph, labels: Any) -> list[Any] | None:
 
 def _places(graph: Graph, names: Sequence[Any]) -> np.ndarray:
     """Each name's node, or -1. A file's "7" is pandas's 7, and an accent matches however it is stored."""
-    number = {node: at for at, node in enumerate(graph.nodes)}
-    at = np.array([number.get(name, -1) for name in names], np.int64)
+    number, at = dict(zip(graph.nodes, range(graph.n), strict=True)), np.full(len(names), -1)
+    for spell in (lambda name: name, str):
+        at[at < 0] = [number.get(spell(name), -1) for name in compress(names, (at < 0).tolist())]
     if (at < 0).any():
-        by_text = {as_seen(node): at for node, at in number.items()}
-        at[at < 0] = [by_text.get(as_seen(names[row]), -1) for row in np.flatnonzero(at < 0).tolist()]
+        number = {as_seen(node): place for node, place in number.items()}
+        at[at < 0] = [number.get(as_seen(name), -1) for name in compress(names, (at < 0).tolist())]
     return at
 
 
@@ -290,7 +290,8 @@ def _shifted(graph: Graph, strangers: list[Any], at: np.ndarray) -> bool:
 
 def as_seen(name: object) -> str:
     """The same for names that a reader could not tell apart."""
-    return unicodedata.normalize("NFC", str(name)).translate(_PLAIN)
+    text = str(name)
+    return text if text.isascii() else unicodedata.normalize("NFC", text).translate(_PLAIN)
 
 
 def _loosely(name: object) -> str:

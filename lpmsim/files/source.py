@@ -16,6 +16,7 @@ from lpmsim.core.errors import InputError, unknown
 MB = 10**6
 MAX_BYTES = 1000 * MB
 MAX_ROWS = 50_000_000
+MAX_CELLS = 200_000_000
 MAX_NODES = 10_000_000
 MAX_EXPANSION = 100  # compressed, an edge list shrinks only a few times
 _PACKED: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
@@ -79,11 +80,14 @@ def _measure(stream: BufferedReader, packed_size: int) -> None:
     """Check the limits before anything is held."""
     import numpy as np
 
-    size = lines = 0
+    size = lines = cells = 0
     with stream:
         while chunk := stream.read(MB):
-            size += len(chunk)
-            lines += int(np.count_nonzero(np.frombuffer(chunk, np.uint8) == ord("\n")))
+            ends = int(np.count_nonzero(np.frombuffer(chunk, np.uint8) == ord("\n")))
+            line = b"".join(chunk.split(b"\n", 2)[1:-1])
+            width = max(len(line.split(mark)) for mark in (None, b",", b";")) if line.isascii() else 1
+            size, lines, cells = size + len(chunk), lines + ends, cells + ends * width
+            check_limit(cells, MAX_CELLS, "cells")
             check_limit(size, MAX_BYTES, "unpacked bytes")
             check_limit(lines - 1, MAX_ROWS, "lines")
             if size > max(50 * MB, MAX_EXPANSION * packed_size):
@@ -100,7 +104,7 @@ def parsing(form: str) -> Iterator[None]:
     except (InputError, UnicodeDecodeError):
         raise
     except Exception as error:
-        raise InputError(f"not a valid {form} file ({str(error)[:200] or 'it ends early'})") from None
+        raise InputError(f"not a valid {form} file ({str(error)[:200] or type(error).__name__})") from None
 
 
 def decoded(stream: Any, encoding: str | None, errors: str = "strict") -> TextIOWrapper:

@@ -18,12 +18,21 @@ from pyarrow import csv as arrow_csv
 from lpmsim.core.convert import key, question, titled
 from lpmsim.core.errors import InputError, counted, unknown
 from lpmsim.files.cells import NOT_A_WORD, NUMBER, Cells, all_numbers, counts_rows, filled, matching, text
-from lpmsim.files.source import MAX_BYTES, MAX_ROWS, MB, Column, Layout, check_limit, decoded, parsing
+from lpmsim.files.source import (
+    MAX_BYTES,
+    MAX_CELLS,
+    MAX_ROWS,
+    MB,
+    Column,
+    Layout,
+    check_limit,
+    decoded,
+    parsing,
+)
 
 T = TypeVar("T")
 
 MAX_COLUMNS = 10_001  # a matrix of 10,000 nodes, and their names
-MAX_CELLS = 200_000_000
 MAX_SHEET_CELLS = 20_000_000
 WORKBOOKS = (".xlsx", ".xlsm", ".xls")
 INDEX = r"|index|unnamed\d+|indexlevel\d+|row(n[or]|number|names?|id)?"  # pandas's, R's and polars's rows
@@ -161,7 +170,8 @@ def read_table(stream: BufferedReader, form: str, layout: Layout, option: str, *
         table = _read_parquet(stream.read())
     else:
         layout.refuse("sheet", "a text file")
-        table = _Text(decoded(stream, layout.encoding), layout.separator).table()
+        with decoded(stream, layout.encoding) as lines:
+            table = _Text(lines, layout.separator).table()
     if not table.columns:
         raise InputError("it is empty: there are no rows of data")
     return table
@@ -182,7 +192,7 @@ class _Text:
         self.width = mode(len(self.split(line)) for line in lines)
         self.numbered = all_numbers([(self.split(line) or [""])[0] for line in lines[len(lines) // 2 :]])
         self.line = 0  # the last that was read
-        self.starts: list[np.ndarray] = []  # each row's line, block by block
+        self.starts: list[range | np.ndarray] = []  # each row's line, block by block
         self.comments: dict[int, str] = {}
 
     def table(self) -> Table:
@@ -190,7 +200,9 @@ class _Text:
         usual_weight = "1" if "'weight'" in block else ""
         while block:
             if "\0" in block:
-                raise UnicodeError
+                raise InputError(
+                    "it has NUL characters, so it is not text, or else needs --encoding utf-16-le"
+                )
             if "{" in block:
                 block = re.sub(_NETWORKX_DATA, lambda data: self.mark + (data[1] or usual_weight), block)
             if self.mark == " " and "#" in block:  # a comment after a row
@@ -198,40 +210,33 @@ class _Text:
             parts.append((parts and self.by_arrow(block)) or self.by_row(block))
             _check_size(sum(map(len, self.starts)), max(map(len, parts)))
             block = self.stream.read(2 * MB) + self.stream.readline(MAX_BYTES)
+        lines, end = np.empty(sum(map(len, self.starts)), np.int32), 0
         for part, starts in zip(parts, self.starts, strict=True):
             part += [pa.repeat("", len(starts))] * (max(map(len, parts)) - len(part))
-        lines = np.concatenate([np.empty(0, np.int32), *self.starts])
+            numbers = np.arange(starts.start, starts.stop) if isinstance(starts, range) else starts
+            lines[end : end + len(starts)], end = numbers, end + len(starts)
         above = [words for line, words in self.comments.items() if line < lines[:1].sum()]
         skipped = len(self.comments) - len(above)
         notes = [f"skipped {counted(skipped, 'comment')} among the rows"] if skipped else []
         columns = [pa.chunked_array(chunks) for chunks in zip(*parts, strict=True)]
         return Table(columns, lines, None, self.mark, self.split("".join(above[-1:])), notes).trimmed()
 
-    def by_arrow(self, block: str) -> list[Cells] | None:
-        """The block's columns, if each line is one row and all have one width."""
+    def by_arrow(self, block: str) -> list[Cells]:
+        """The block's columns, if each line is one row and all have one width; or none."""
         quoted, spaced = '"' in block, self.mark != " " and (" " in block or not block.isascii())
         if any(mark in block and re.search(f"(?m)^[ \t]*{mark}", block) for mark in "#%`"):
-            return None
+            return []
         if quoted and (block.count('"') % 2 or (spaced and ' "' in block)):
-            return None
+            return []
         content = (block.replace("\t", " ") if self.mark == " " else block).encode()
-        types = {f"f{at}": pa.string() for at in range(content.partition(b"\n")[0].count(ord(self.mark)) + 1)}
-        reading = arrow_csv.ReadOptions(use_threads=False, block_size=2**30, autogenerate_column_names=True)
-        splitting = arrow_csv.ParseOptions(delimiter=self.mark, ignore_empty_lines=False)
-        typing = arrow_csv.ConvertOptions(check_utf8=False, column_types=types)
-        try:
-            found = arrow_csv.read_csv(pa.BufferReader(content), reading, splitting, typing)
-        except pa.ArrowInvalid:
-            return None
-        columns = [pc.utf8_trim_whitespace(cells.chunk(0)) if spaced else cells.chunk(0) for cells in found]
-        if self.mark == " ":  # a second space makes an empty cell
-            columns = [cells for cells in columns if filled(cells).any()]
-        uneven = self.mark == " " and not all(filled(cells).all() for cells in columns)
-        if uneven or not columns or (quoted and len(found) != block.count("\n")):
-            return None
-        self.starts.append(np.arange(self.line + 1, self.line + 1 + len(found), dtype=np.int32))
-        self.line += len(found)
-        return columns
+        columns = _parse_csv(content, self.mark)
+        if not columns and self.mark == " " and not quoted:  # lined up with more spaces
+            columns = _parse_csv(b"\n".join(map(b" ".join, map(bytes.split, content.split(b"\n")))), " ")
+        if not columns or (quoted and len(columns[0]) != block.count("\n")):
+            return []
+        self.starts.append(range(self.line + 1, self.line + 1 + len(columns[0])))
+        self.line += len(columns[0])
+        return [pc.utf8_trim_whitespace(cells) for cells in columns] if spaced else columns
 
     def by_row(self, block: str) -> list[Cells]:
         by_line = dict(self.rows(StringIO(block)))
@@ -282,10 +287,26 @@ class _Text:
         names = [row[0] for row in rows[1:] if len(row) == len(rows[0]) + 1]
         if not 0 < len(set(names)) == len(rows) - 1:
             return False
-        if len(rows[0]) == 1:  # a named vector, or else a title
-            return self.head.startswith('"x"')
+        if len(rows[0]) == 1:  # one column, or else a title
+            return self.head.startswith('"') and self.mark == " "
         numbered = self.mark in " \t" and counts_rows(pa.array(names)) and not all_numbers(rows[0])
         return self.head.startswith('"') or numbered or names == rows[0][: len(names)]
+
+
+def _parse_csv(content: bytes, separator: str) -> list[Cells]:
+    types = {f"f{at}": pa.string() for at in range(content.partition(b"\n")[0].count(ord(separator)) + 1)}
+    try:
+        table = arrow_csv.read_csv(
+            pa.BufferReader(content),
+            arrow_csv.ReadOptions(use_threads=False, block_size=2**30, autogenerate_column_names=True),
+            arrow_csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
+            arrow_csv.ConvertOptions(check_utf8=False, column_types=types),
+        )
+    except pa.ArrowInvalid:
+        return []
+    # Between spaces, an empty cell is only one more space.
+    columns = [cells.chunk(0) for cells in table if separator != " " or filled(cells).any()]
+    return columns if separator != " " or all(filled(cells).all() for cells in columns) else []
 
 
 def _separator(lines: list[str]) -> str:

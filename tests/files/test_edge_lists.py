@@ -92,6 +92,11 @@ def test_each_layout_gives_the_clean_graph(saved, pairs, text):
         ("from,to\n1e+05,7\n7,100000\n", {("100000", "7")}),
         ("from,to\n9007199254740993,-4\n-4,2000000000\n", {("-4", "9007199254740993"), ("-4", "2000000000")}),
         ("% bip unweighted\n1 1\n1 2\n2 1\n", {("L1", "R1"), ("L1", "R2"), ("L2", "R1")}),
+        (
+            ",,Looks,\nVertex 1,Vertex 2,Colour,Size\nann,bob,red,\nbob,cy,,\n",
+            {("ann", "bob"), ("bob", "cy")},
+        ),
+        ("voter,candidate,party\n1,2,left\n2,3,left\n", {("1", "2"), ("2", "3")}),
         ("ann,bob\n", {("ann", "bob")}),
     ],
 )
@@ -107,6 +112,8 @@ def test_names_are_kept_exactly(saved, pairs, text, expected):
         ("", "empty"),
         ("source,target\n", "no edges"),
         ("1\n2\n", "two columns"),
+        ("(1, 2)\n(2, 3)\n", "tuple"),
+        ("from,to,weight\nann,bob,1\nbob,cy,2\nTotal,,3\n", "total"),
         ("1,2\n2,\n3,1\n", r"line 2 \('2'\) does not name two nodes"),
         ("# note\n1,2\nNA,3\n", "line 3 .* missing value"),
         ("1,2\n#N/A,3\n2,3\n", "line 2 .* missing value"),
@@ -138,6 +145,8 @@ ALL_PAIRS = "".join(f"{i},{j},{'yes' if j == i + 1 else 'no'}\n" for i in range(
     [
         ("person,friend\nann,bob\nbob,cy\n", {"--header": (3, 2), "--no-header": (5, 3)}),
         ("MYC,EGFR\nCDK4,RB1\nRB1,E2F1\n", {"--header": (3, 2), "--no-header": (5, 3)}),
+        ("0,1\nann,bob\nbob,cy\n", {"--header": (3, 2)}),
+        ("Exported,2024\n\nperson,friend\nann,bob\nbob,cy\n", {"--header": (3, 2)}),
         ("20 9\n" + RING, {"--header": (9, 9), "--no-header": (10, 10)}),
         ("9 9 9\n" + RING, {"--header": (9, 9)}),
         (
@@ -195,6 +204,11 @@ def test_a_separator_and_several_columns_of_targets(saved, pairs):
     assert pairs(graph) == SQUARE
 
 
+def test_a_title_given_as_an_option_finds_the_header(saved, pairs):
+    path = saved("Made by,us\nperson,friend\nann,bob\n")
+    assert pairs(read_graph(path, source="person", target="friend")) == {("ann", "bob")}
+
+
 def test_sif_and_adjacency_lists(saved, pairs):
     for name, text in [
         ("g.sif", "5\n1 pp 2 4\n3 pd 2\n3 pp 4\n"),
@@ -245,9 +259,9 @@ def test_a_matrix_as_text(saved, text, names):
     ("text", "message"),
     [
         (",p,q,r\na,0,1,1\nb,1,0,0\nc,1,1,0\n", "no column is 'a'"),
-        (",p,q,r\n" + "".join(f"{name},0,1,{i % 2}\n" for i, name in enumerate("abcdef")), "not square"),
-        ("who,p,q,r\n" + "".join(f"{name},0,1,{i % 2}\n" for i, name in enumerate("abcdef")), "not square"),
-        ("0 1 0 0 1\n1 0 0 1 0\n0 1 1 0 0\n", "not square"),
+        (",p,q,r\n" + "".join(f"{name},0,1,{i % 2}\n" for i, name in enumerate("abcdef")), "not a square"),
+        ("who,p,q,r\n" + "".join(f"{name},0,1,{i % 2}\n" for i, name in enumerate("abcdef")), "not a square"),
+        ("0 1 0 0 1\n1 0 0 1 0\n0 1 1 0 0\n", "not a square"),
         (",a,b,c\na,0,NA,1\nb,1,0,0\nc,1,1,0\n", "NaN"),
         ("".join(" ".join(str(0.9 ** abs(i - j)) for j in range(6)) + "\n" for i in range(6)), "nothing"),
     ],

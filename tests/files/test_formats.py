@@ -146,6 +146,14 @@ def test_matrix_market_as_published(saved, text):
     assert (read_graph(saved(text, "g.mtx")).adjacency.toarray() == MATRIX).all()
 
 
+def test_an_edge_list_under_a_borrowed_extension(saved):
+    for name, top in {
+        "g.net": "",
+        "g.mtx": "%MatrixMarket matrix coordinate pattern symmetric\n% 3 3 2\n",
+    }.items():
+        assert read_graph(saved(top + "1 2\n2 3\n", name)).degrees.tolist() == [1, 2, 1]
+
+
 def test_the_matrix_among_a_mat_files_variables(tmp_path):
     path, sparse = tmp_path / "g.mat", scipy.sparse.csc_array(MATRIX)
     for variables in (
@@ -218,6 +226,7 @@ def test_a_workbook_past_its_limits_is_refused_before_it_is_loaded(tmp_path):
         ("g.graphml", "<graphml><graph><hyperedge/></graph></graphml>", "hyperedges"),
         ("g.graphml", "<graphml><graph/><graph/></graphml>", "--sheet 1 or --sheet 2"),
         ("g.net", "*Vertices 2\n*Edges\n1 2 -1\n", "--negative"),
+        ("g.net", "*Vertices 2\n*Events\nAE 1 2\n", "events section"),
         ("g.gal", "2\n1 1\n2\n2 1\n1\n", "GAL"),
         ("g.dat", "dl n = 2\ndata:\n0 1\n1 0\n", "UCINET"),
         ("g.clq", "c a graph\np edge 2 1\ne 1 2\n", "DIMACS"),
