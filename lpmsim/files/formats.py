@@ -39,15 +39,15 @@ _PAJEK_COLUMNS = ("partition", "vector", "permutation")
 # A format that announces itself is known whatever the file is called.
 _BANNERS = {
     ".mtx": r"%+ ?MatrixMarket",
-    ".net": r"(%.*\s+)*\*(vertices|network)\b",
+    ".net": r"(%.*+\s+)*+\*(vertices|network)\b",
     ".graphml": r"(<[\s\S]*)?<(graphml|gexf)",
     ".xml": r"<(\?xml|!doctype|html)",
-    ".gml": r"((Creator|Version|#).*\s+)*graph\s*\[",
+    ".gml": r"((Creator|Version|#).*+\s+)*+graph\s*\[",
     "two-mode": "% bip ",
     ".dl": r"dl[\s,]+n\w*\s*=",
-    ".dimacs": r"(c\b.*\s+)*p (edge|col|sp) \d",
+    ".dimacs": r"(c\b.*+\s+)*+p (edge|col|sp) \d",
     ".json": r"[\[{]\s*[\[{\"]",
-    ".dot": r"(strict )?(di)?graph\b[^\n,]*\s*\{",
+    ".dot": r"(strict )?(di)?graph\b[^\n,{]*+\s*\{",
     ".gdf": r"nodedef>|\*node (data|properties)",
 }
 _UNREAD = {
@@ -82,61 +82,66 @@ def format_of(path: Path, stream: BufferedReader, encoding: str | None) -> str:
         if form in suffixes.split():
             raise InputError(f"this {form} file is {problem}")
     # An edge list may borrow these two extensions, with no section or no line of sizes.
-    no_sizes = re.match(r"(?!.* array )(%.*\s+)*\d+[ \t,]+\d+ *\n", head)
+    no_sizes = re.match(r"(?!.* array )(%.*+\s+)*+\d+[ \t,]+\d+ *\n", head)
     return ".txt" if (form == ".net" and "*" not in head) or (form == ".mtx" and no_sizes) else form
 
 
 def read_matrix(stream: BufferedReader, form: str, layout: Layout) -> Converted:
     """Nodes are numbered as the format's own language does: from 0 for NumPy, and otherwise from 1."""
-    from scipy.io import loadmat, mminfo, mmread, whosmat
-    from scipy.sparse import load_npz
-
-    with parsing({".mtx": "Matrix Market", ".mm": "Matrix Market"}.get(form, form)):
+    content, first = stream.read(), 0 if form in (".npy", ".npz") else 1
+    with parsing("Matrix Market" if form in (".mtx", ".mm") else form):
         if form in (".mtx", ".mm"):
-            content = _with_banner(decoded(BytesIO(stream.read()), layout.encoding, "replace").read())
-            check_limit(entries := mminfo(BytesIO(content))[2], MAX_ROWS, "entries")
-            if entries > 2 * len(content):
-                raise InputError(f"its header promises {entries:,} entries, more than the file can hold")
-            parts = {"matrix": mmread(BytesIO(content), spmatrix=False)}
-        elif form == ".mat":
-            if stream.peek().startswith(b"MATLAB 7.3"):
-                raise InputError("MATLAB's format 7.3 is not read. Save the matrix with save(..., '-v7')")
-            content = stream.read()
-            dense = [math.prod(shape) for _, shape, kind in whosmat(BytesIO(content)) if kind != "sparse"]
-            check_limit(sum(dense), MAX_CELLS, "dense entries")
-            parts = dict(_variables(loadmat(BytesIO(content), simplify_cells=True, spmatrix=False)))
-        elif form == ".npy":
-            parts = {"matrix": np.load(BytesIO(stream.read()), allow_pickle=False)}
+            parts = _matrix_market(decoded(BytesIO(content), layout.encoding, "replace").read())
         else:
-            packed = BytesIO(stream.read())
-            check_limit(
-                sum(part.file_size for part in ZipFile(packed).infolist()), MAX_BYTES, "unpacked bytes"
-            )
-            arrays = np.load(BytesIO(packed.getvalue()), allow_pickle=False)
-            parts = {"matrix": load_npz(BytesIO(packed.getvalue()))} if "format" in arrays else dict(arrays)
-        square = {name: part for name, part in parts.items() if part.shape == part.shape[:1] * 2 != ()}
+            parts = _matlab(content) if form == ".mat" else _numpy(content, form)
+        square = {name: part for name, part in parts.items() if part.ndim == 2 and len({*part.shape}) == 1}
         if not square:
             shapes = ", ".join(f"{name} {part.shape}" for name, part in list(parts.items())[:8])
             raise InputError(f"an adjacency matrix is square, and it holds only: {shapes or 'no array'}")
         matrix = square[name := choose(square, layout.sheet, "sheet")]
-        check_limit(matrix.shape[0], MAX_NODES, "nodes")
+        check_limit(n := matrix.shape[0], MAX_NODES, "nodes")
         if hasattr(matrix, "check_format"):  # SciPy trusts the stored indices unless asked
             matrix.check_format()
-    nodes = tuple(map(str, range(first := int(form[:3] != ".np"), first + matrix.shape[0])))
-    graph, notes = from_matrix(matrix, nodes, layout.tie, layout.negative)
-    return graph, [f"variable {name!r}"] * (len(parts) > 1) + notes
+    graph, notes = from_matrix(matrix, tuple(map(str, range(first, first + n))), layout.tie, layout.negative)
+    return graph, [f"variable {name!r}", *notes] if len(parts) > 1 else notes
 
 
-def _with_banner(text: str) -> bytes:
+def _matrix_market(text: str) -> dict[str, Any]:
     """Published files often lack the banner or one of its marks, or give weights under `pattern`."""
-    banner = re.match(r"(?i)\W*MatrixMarket matrix +(\w+) +(\w+) +([\w-]+)", text)
-    storage, field, symmetry = (
-        map(str.lower, banner.groups()) if banner else ("coordinate", "real", "general")
-    )
-    body = re.sub(r"\A\ufeff?(\s*%.*)*\s*", "", text).rstrip() + "\n"
+    from scipy.io import mminfo, mmread
+
+    banner = re.match(r"\W*matrixmarket matrix +(\w+) +(\w+) +([\w-]+)", text[:200].lower())
+    storage, field, symmetry = banner.groups() if banner else ("coordinate", "real", "general")
+    body = re.sub(r"\A\ufeff?(\s*%.*+)*+\s*", "", text).rstrip() + "\n"
     if storage == "coordinate" and field != "complex":
         field = "real" if re.match(r".*\n\s*\S+[ \t]+\S+[ \t]+\S", body) else "pattern"
-    return f"%%MatrixMarket matrix {storage} {field} {symmetry}\n{body}".encode()
+    content = f"%%MatrixMarket matrix {storage} {field} {symmetry}\n{body}".encode()
+    check_limit(entries := mminfo(BytesIO(content))[2], MAX_ROWS, "entries")
+    if entries > 2 * len(content):
+        raise InputError(f"its header promises {entries:,} entries, more than the file can hold")
+    return {"matrix": mmread(BytesIO(content), spmatrix=False)}
+
+
+def _numpy(content: bytes, form: str) -> dict[str, Any]:
+    from scipy.sparse import load_npz
+
+    if form == ".npy":
+        return {"matrix": np.load(BytesIO(content), allow_pickle=False)}
+    members = ZipFile(BytesIO(content)).infolist()
+    check_limit(sum(member.file_size for member in members), MAX_BYTES, "unpacked bytes")
+    arrays = np.load(BytesIO(content), allow_pickle=False)
+    return {"matrix": load_npz(BytesIO(content))} if "format" in arrays else dict(arrays)
+
+
+def _matlab(content: bytes) -> dict[str, Any]:
+    from scipy.io import loadmat, whosmat
+
+    if content.startswith(b"MATLAB 7.3"):
+        raise InputError("MATLAB's format 7.3 is not read. Save the matrix with save(..., '-v7')")
+    for _, shape, kind in whosmat(BytesIO(content)):
+        if kind not in ("sparse", "logical"):  # a logical matrix may be sparse too
+            check_limit(math.prod(shape), MAX_CELLS, "dense entries")
+    return dict(_variables(loadmat(BytesIO(content), simplify_cells=True, spmatrix=False)))
 
 
 def _variables(struct: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -171,9 +176,8 @@ def read_attributes(stream: BufferedReader, form: str, layout: Layout) -> Table:
     titles = list(dict.fromkeys(title for _, data in network.nodes for title in data))
     check_limit(len(titles) * len(names), MAX_SHEET_CELLS, "cells")
     columns = {title: [data.get(title, "") for _, data in network.nodes] for title in titles}
-    columns = {"node": names} | {
-        title: cells for title, cells in columns.items() if cells != names and title != "node"
-    }
+    others = {title: cells for title, cells in columns.items() if cells != names and title != "node"}
+    columns = {"node": names, **others}
     arrays = [pa.chunked_array([cells], pa.string()) for cells in columns.values()]
     return Table(arrays, np.arange(len(names)) + 1, list(columns))
 

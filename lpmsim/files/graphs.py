@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import combinations, takewhile
 from os import PathLike
@@ -37,7 +38,7 @@ from lpmsim.files.cells import (
 )
 from lpmsim.files.formats import MATRICES, NETWORKS, format_of, read_matrix, read_network
 from lpmsim.files.source import Column, Layout, opened
-from lpmsim.files.table import INDEX, Table, read_table
+from lpmsim.files.table import INDEX, LISTS, Table, read_table
 
 _NOT_AN_END = (
     rf"{INDEX}|{WEIGHT}|edge(id)?|type|interaction|t|(start|end|unix|date)?(time|timestamp|date|year)"
@@ -85,7 +86,7 @@ def load_graph(path: Path, layout: Layout) -> tuple[Graph, str]:
     """The graph in a file, and one line that says how it was read."""
     with opened(path) as stream:
         form = format_of(path, stream, layout.encoding)
-        if form in (".sif", ".adjlist"):  # a node, in SIF the kind of tie, and any number of neighbours
+        if form in LISTS:
             separator = layout.separator or ("tab" if b"\t" in stream.peek() else "space")
             layout = replace(layout, source=1, target="rest", header=False, separator=separator)
         if form in MATRICES + NETWORKS:
@@ -100,6 +101,18 @@ def load_graph(path: Path, layout: Layout) -> tuple[Graph, str]:
 
 def holds_edges(name: str, sheet: Table) -> bool:
     return bool(re.match("edge|link|tie|arc|adjacency", key(name)) or any(map(titled_ends, sheet.top())))
+
+
+def _from_table(table: Table, form: str, layout: Layout) -> Converted:
+    if matrix := _as_matrix(table, layout):
+        return matrix
+    names, sources, targets, weights, notes = _as_edges(table, form, layout)
+    del table  # the text is larger than the graph
+    pa.default_memory_pool().release_unused()
+    graph, dropped = convert.from_pairs(
+        tuple(names.to_numpy(False)), sources, targets, weights, layout.negative
+    )
+    return graph, notes + dropped
 
 
 def _as_matrix(table: Table, layout: Layout) -> Converted | None:
@@ -121,30 +134,18 @@ def _as_matrix(table: Table, layout: Layout) -> Converted | None:
         return None
     names = one_spelling(text(table.columns[0])).to_pylist() if width > n else []
     matrix = np.array([np.where(filled(cells), weights_in(cells), 0) for cells in columns]).T
-    # A few edges with their weights can make a square too.
-    plain = not (matrix.diagonal() > 0).any() or (matrix == matrix.T).all() or np.isin(matrix, (0, 1)).all()
-    if not (names and set(names) == set(titles)) and (
-        titled_ends(table.header or []) or n < (3 if plain else 6)
-    ):
+    # A few edges with their weights can make a square too, so a small one must look like a matrix.
+    typical = not (matrix.diagonal() > 0).any() or (matrix == matrix.T).all() or np.isin(matrix, (0, 1)).all()
+    like_edges = titled_ends(table.header or []) or n < (3 if typical else 6)
+    if like_edges and not (names and set(names) == set(titles)):
         return None
-    names = names or [str(at + (titles[:1] != ["0"])) for at in range(n)]  # pandas counts from 0
+    start = 0 if titles[:1] == ["0"] else 1  # pandas counts from 0
+    names = names or [str(start + at) for at in range(n)]
     nodes, order = convert.matrix_names(names, titles or names)
     matrix = matrix[:, order]
     np.fill_diagonal(matrix, np.nan_to_num(matrix.diagonal()))
     graph, notes = convert.from_matrix(matrix, tuple(nodes), layout.tie, layout.negative)
     return graph, [*table.notes, "an adjacency matrix", *notes]
-
-
-def _from_table(table: Table, form: str, layout: Layout) -> Converted:
-    if matrix := _as_matrix(table, layout):
-        return matrix
-    names, sources, targets, weights, notes = _as_edges(table, form, layout)
-    del table  # the text is larger than the graph
-    pa.default_memory_pool().release_unused()
-    graph, dropped = convert.from_pairs(
-        tuple(names.to_numpy(False)), sources, targets, weights, layout.negative
-    )
-    return graph, notes + dropped
 
 
 def _as_edges(table: Table, form: str, layout: Layout) -> tuple[pa.Array, Any, Any, Any, list[str]]:
@@ -153,7 +154,7 @@ def _as_edges(table: Table, form: str, layout: Layout) -> tuple[pa.Array, Any, A
     if len(table) == 0:
         raise InputError("it has a header but no edges")
     source, *ends = _given_ends(table, layout) or _end_columns(table)
-    ends, notes = ends[form == ".sif" :], [*table.notes]
+    ends, notes = ends[1:] if form == ".sif" else ends, [*table.notes]
     table.refuse(~filled(table.columns[source]), "names no node to start from. Complete or delete it")
     named = np.array([filled(table.columns[end]) for end in ends], bool).reshape(len(ends), len(table))
     if layout.target is None and not named.all():
@@ -163,7 +164,7 @@ def _as_edges(table: Table, form: str, layout: Layout) -> tuple[pa.Array, Any, A
     if not named.all():
         columns[1:] = [cells.filter(rows) for cells, rows in zip(columns[1:], named, strict=True)]
     if form == "two-mode":  # KONECT numbers both sides from 1
-        columns = [pc.binary_join_element_wise("LR"[at > 0], cells, "") for at, cells in enumerate(columns)]
+        columns = [pc.binary_join_element_wise("R" if at else "L", c, "") for at, c in enumerate(columns)]
         notes.append("the two sides are named L1, L2, ... and R1, R2, ...")
     names, numbers = numbered(columns)
     others = [at for at in range(len(table.columns)) if at not in (source, *ends, *table.titled(INDEX))]
@@ -213,11 +214,8 @@ def _is_header(table: Table, row: int) -> bool:
     cells, below = table.row(row), table.starting(row + 1)
     if not cells[0] or len(cells) < 2 or len(below) == 0:
         return not cells[0]
-    counts = [int(cell) for cell in cells[:3] if re.fullmatch("[0-9]{1,18}", cell)]
-    for edges in set(counts) & {len(below), len(below) / 2} if len(below) > 3 else ():
-        nodes = pc.count_distinct(pa.chunked_array(below.columns[0].chunks + below.columns[1].chunks)).as_py()
-        if sum(count >= nodes for count in counts[:2]) > (edges >= nodes and edges in counts[:2]):
-            raise question(f"{table.quote(row)} could count nodes and edges, or be an edge", *_HEADER_OR_NOT)
+    if _could_count(cells, below):
+        raise question(f"{table.quote(row)} could count nodes and edges, or be an edge", *_HEADER_OR_NOT)
     if any(all_numbers(column[row : row + 999]) for column in table.columns[:20]) or _recurs(table, row):
         return False
     shape = re.compile(r"\d+|^.$").sub  # what n12 has in common with n7, and a with b
@@ -227,6 +225,17 @@ def _is_header(table: Table, row: int) -> bool:
     if re.fullmatch(_PAIR, f"{key(cells[0])} {key(cells[1])}") or (len(shapes) == 1 and "0" in min(shapes)):
         return True
     raise question(f"{table.quote(row)} could be a header or an edge", *_HEADER_OR_NOT)
+
+
+def _could_count(cells: list[str], below: Table) -> bool:
+    """Whether one cell is the number of edges below (or half, if listed both ways) and another of nodes."""
+    counts = [int(cell) for cell in cells[:3] if re.fullmatch("[0-9]{1,18}", cell)]
+    edges = [count for count in counts if len(below) in (count, 2 * count)]
+    if not edges or len(below) < 4:
+        return False
+    counts.remove(edges[-1])
+    nodes = pc.count_distinct(pa.chunked_array(below.columns[0].chunks + below.columns[1].chunks))
+    return bool(counts) and counts[0] >= nodes.as_py()
 
 
 def _given_ends(table: Table, layout: Layout) -> list[int]:
@@ -245,47 +254,50 @@ def _end_columns(table: Table) -> list[int]:
     if len(table.columns) < 2:
         raise InputError("an edge list needs two columns. If some other mark parts them, give --separator")
     table.refuse_untitled()
-    last = table.starting(len(table) - 1)
-    if re.fullmatch("(grand)?totals?", key(last.row(0)[0])) and not last.row(0)[1].isalpha():
-        raise InputError(f"{last.quote(0)} looks like a total, not an edge. Delete it")
+    last = table.row(len(table) - 1)
+    if re.fullmatch("(grand)?totals?", key(last[0])) and not last[1].isalpha():
+        raise InputError(f"{table.quote(len(table) - 1)} looks like a total, not an edge. Delete it")
     unlikely = table.titled(_NOT_AN_END) + [at for at in table.titled("id") if counts_rows(table.columns[at])]
-    free = [
-        at
-        for at, cells in enumerate(table.columns[:20])
-        if at not in unlikely and not mostly(cells[:999], FRACTION)
-    ]
-    names = {at: sample(table.columns[at]) for at in free} if len(free) > 2 else {}
+    unlikely += [at for at, cells in enumerate(table.columns[:20]) if mostly(cells[:999], FRACTION)]
+    free = [at for at in range(min(len(table.columns), 20)) if at not in unlikely]
     ends, first = titled_ends(table.header or []), free[:2]
-
-    def shared(pair: Any) -> float:
-        return len(names[pair[0]] & names[pair[1]]) / max(1, len(names[pair[0]] | names[pair[1]]))
-
-    if ends and names and not table.titled("source") and not {*ends} & {*first} and shared(first):
-        raise _ends_question(table, "the nodes could be in more than one pair of columns", ends, first)
-    if ends or len(free) == 2 or re.fullmatch(_PAIR, " ".join(key(table.title(at)) for at in first)):
-        return ends or first
+    if ends:
+        # "from" and "to" may be years, after two columns of people.
+        elsewhere = len(first) == 2 and not {*ends} & {*first} and not table.titled("source")
+        if elsewhere and sample(table.columns[first[0]]) & sample(table.columns[first[1]]):
+            raise _ends_question(table, "the nodes could be in more than one pair of columns", ends, first)
+        return ends
     if len(free) < 2:
         raise _ends_question(table, f"{table.quote(0)} has fractions, like a file of labels", (0, 1))
-    framed = among(table.columns[0][:999], pa.array(table.header or [""])).sum() > 2 and not shared(first)
-    if framed or all(
-        matching(table.columns[at][:999], r"[01]?(\.0*(e.00)?)?").mean() > 0.8 for at in free[1:3]
-    ):
+    if len(free) > 2 and not re.fullmatch(_PAIR, " ".join(key(table.title(at)) for at in first)):
+        _refuse_other_readings(table, free)
+    return first
+
+
+def _refuse_other_readings(table: Table, free: list[int]) -> None:
+    """Of these three or more columns, the first two are the ends only if the rest cannot hold nodes."""
+    names = {at: sample(table.columns[at]) for at in free}
+    first, tops = free[:2], [table.columns[at][:999] for at in free]
+
+    def shared(pair: Sequence[int]) -> float:
+        return len(names[pair[0]] & names[pair[1]]) / max(1, len(names[pair[0]] | names[pair[1]]))
+
+    framed = len(names[free[0]] & {*(table.header or [])}) > 2 and not shared(first)
+    if framed or all(matching(cells, r"[01]?(\.0*(e.00)?)?").mean() > 0.8 for cells in tops[1:3]):
         raise InputError(
             "this looks like a matrix, but is not a square of numbers. Remove totals and notes or, if each "
             "row is an edge, give --source and --target"
         )
+    listed = shared(free[1:3]) > 0 or not (table.header or all_numbers(tops[2]))
+    if listed and not matching(tops[2], FRACTION).any() and not filled(table.columns[free[-1]]).all():
+        doubt = "rows differ in their number of cells, as in an adjacency list or a list of nominations"
+        raise _ends_question(table, doubt, (first[0], "rest"), first)
     # A column with few distinct cells holds weights or kinds.
     rivals = [at for at in free[2:] if len(names[at]) >= max(3, min(len(names[end]) for end in first) / 2)]
     pairs = [pair for pair in combinations(first + rivals, 2) if shared(pair) >= 0.8 * shared(first)]
-    third = table.columns[free[2]][:999]
-    listed = shared(free[1:3]) > 0 or not (table.header or all_numbers(third))
-    if listed and not matching(third, FRACTION).any() and not filled(table.columns[free[-1]]).all():
-        doubt = "rows differ in their number of cells, as in an adjacency list or a list of nominations"
-        raise _ends_question(table, doubt, (first[0], "rest"), first)
     if len(pairs) > 1:
         doubt = f"{table.quote(0)}: the nodes could be in more than one pair of columns"
         raise _ends_question(table, doubt, *sorted(pairs, key=shared, reverse=True)[:3], (first[0], "rest"))
-    return first
 
 
 def _ends_question(table: Table, doubt: str, *pairs: Any) -> InputError:

@@ -35,6 +35,7 @@ T = TypeVar("T")
 MAX_COLUMNS = 10_001  # a matrix of 10,000 nodes, and their names
 MAX_SHEET_CELLS = 20_000_000
 WORKBOOKS = (".xlsx", ".xlsm", ".xls")
+LISTS = {".adjlist": 1, ".sif": 2}  # cells before the neighbours: a node and, in SIF, the kind of tie
 INDEX = r"|index|unnamed\d+|indexlevel\d+|row(n[or]|number|names?|id)?"  # pandas's, R's and polars's rows
 
 _MARKS = {"tab": "\t", r"\t": "\t", "space": " "}
@@ -145,15 +146,14 @@ def choose(parts: Mapping[str, T], wanted: Column, option: str, *tests: Callable
 
 
 def _place_of(wanted: Column, titles: Sequence[str], kind: str) -> int:
-    """The column or sheet with this title or, failing that, this number. An integer is a number first."""
-    numbered = re.fullmatch("[0-9]{1,9}", str(wanted)) and 1 <= int(str(wanted)) <= len(titles)
-    for spell in () if numbered and isinstance(wanted, int) else (str, key):
+    """The column or sheet with this title or, failing that, this number."""
+    for spell in (str, key):
         same = [at for at, title in enumerate(titles) if title and spell(title) == spell(wanted)]
         if len(same) > 1:
             raise InputError(f"{len(same)} {kind}s are named {wanted!r}. Give its number, from 1")
         if same:
             return same[0]
-    if numbered:
+    if re.fullmatch("[0-9]{1,9}", str(wanted)) and 1 <= int(str(wanted)) <= len(titles):
         return int(str(wanted)) - 1
     raise unknown(kind, wanted, [title or str(at) for at, title in enumerate(titles[:50], 1)])
 
@@ -171,7 +171,7 @@ def read_table(stream: BufferedReader, form: str, layout: Layout, option: str, *
     else:
         layout.refuse("sheet", "a text file")
         with decoded(stream, layout.encoding) as lines:
-            table = _Text(lines, layout.separator).table()
+            table = _Text(lines, layout.separator, LISTS.get(form, 0)).table()
     if not table.columns:
         raise InputError("it is empty: there are no rows of data")
     return table
@@ -180,10 +180,11 @@ def read_table(stream: BufferedReader, form: str, layout: Layout, option: str, *
 class _Text:
     """Arrow parses each regular block of lines. The first, and any with comments or short rows, go by row."""
 
-    def __init__(self, stream: TextIO, separator: str | None) -> None:
-        self.stream = stream
+    def __init__(self, stream: TextIO, separator: str | None, lead: int) -> None:
+        self.stream, self.lead = stream, lead
         self.head = (stream.read(2**16) + stream.readline(MB)).removeprefix("\ufeff")
-        sample = re.sub(_QUOTED, "_", re.sub(_NETWORKX_DATA, "", self.head))
+        sample = re.sub(_NETWORKX_DATA, "", self.head) if "}" in self.head else self.head
+        sample = re.sub(_QUOTED, "_", sample)
         lines = [line for line in map(str.strip, sample.split("\n")) if line]
         lines = ([line for line in lines if line[0] not in "#%"] or lines or [""])[:200]
         self.mark = _MARKS.get(separator, separator) if separator else _separator(lines)
@@ -203,7 +204,7 @@ class _Text:
                 raise InputError(
                     "it has NUL characters, so it is not text, or else needs --encoding utf-16-le"
                 )
-            if "{" in block:
+            if "}" in block:
                 block = re.sub(_NETWORKX_DATA, lambda data: self.mark + (data[1] or usual_weight), block)
             if self.mark == " " and "#" in block:  # a comment after a row
                 block = re.sub(r'(?m)^([^#%"\n]*[^#%"\s])[ \t]+# .*', r"\1", block)
@@ -239,12 +240,18 @@ class _Text:
         return [pc.utf8_trim_whitespace(cells) for cells in columns] if spaced else columns
 
     def by_row(self, block: str) -> list[Cells]:
-        by_line = dict(self.rows(StringIO(block)))
-        rows = list(by_line.values())
-        if not self.starts and self.has_row_names(rows):
+        found = list(self.rows(StringIO(block)))
+        if lead := self.lead:  # so that one hub does not widen the whole table
+            found = [
+                (line, row[:lead] + row[at : at + 20])
+                for line, row in found
+                for at in range(lead, max(len(row), lead + 1), 20)
+            ]
+        rows = [row for _, row in found]
+        if not self.starts and not self.lead and self.has_row_names(rows):
             rows[0].insert(0, "")
-        _check_size(len(rows), max(map(len, rows), default=0))
-        self.starts.append(np.array(list(by_line), np.int32))
+        _check_size(sum(map(len, self.starts)) + len(rows), max(map(len, rows), default=0))
+        self.starts.append(np.array([line for line, _ in found], np.int32))
         return [pa.array(cells, pa.string()) for cells in zip_longest(*rows, fillvalue="")]
 
     def rows(self, lines: Iterator[str]) -> Iterator[tuple[int, list[str]]]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import csv
 
 from lpmsim.core.errors import InputError
@@ -60,16 +61,18 @@ def write_table(table: pa.Table, path: Path) -> list[str]:
 
 
 def write_csv(table: pa.Table, stream: BinaryIO) -> list[str]:
-    """The first column holds the nodes' names. Returns a note if any had to be changed."""
-    names = table.column(0).combine_chunks()
-    safe = table.set_column(0, table.column_names[0], spreadsheet_safe(names))
-    safe = safe.rename_columns(spreadsheet_safe(pa.array(table.column_names)).to_pylist())
-    plain_header = all(re.fullmatch(r"\w+", name, re.ASCII) for name in safe.column_names)
-    csv.write_csv(safe, stream, csv.WriteOptions(quoting_header="none" if plain_header else "needed"))
-    changed = names.filter(is_formula(names))
-    if len(changed) == 0:
+    """Columns of text hold users' names. Returns a note if any had to be changed."""
+    columns, changed = [], dict[str, None]()
+    for cells in table.columns:
+        if text := pa.types.is_string(cells.type):
+            changed |= dict.fromkeys(pc.unique(cells.filter(is_formula(cells))).to_pylist())
+        columns.append(spreadsheet_safe(cells) if text else cells)
+    titles = spreadsheet_safe(pa.array(table.column_names)).to_pylist()
+    quoting = "none" if all(re.fullmatch(r"\w+", title, re.ASCII) for title in titles) else "needed"
+    csv.write_csv(pa.table(columns, titles), stream, csv.WriteOptions(quoting_header=quoting))
+    if not changed:
         return []
     return [
-        f"A spreadsheet would run {len(changed):,} of the names, such as {changed[0].as_py()[:40]!r}, "
+        f"A spreadsheet would run {len(changed):,} of the names, such as {next(iter(changed))[:40]!r}, "
         "so they have an apostrophe in front. A .parquet file keeps every name as it is."
     ]

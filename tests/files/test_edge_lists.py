@@ -219,6 +219,12 @@ def test_sif_and_adjacency_lists(saved, pairs):
         assert (graph.n, pairs(graph)) == (5, SQUARE)
 
 
+def test_a_hub_in_an_adjacency_list_has_no_limit(saved):
+    leaves = [str(leaf) for leaf in range(1, 12000)]
+    for name, start in {"g.adjlist": "0", "g.sif": "0 pp"}.items():
+        assert read_graph(saved(" ".join([start, *leaves]) + "\n", name)).degrees[0] == len(leaves)
+
+
 PATH = [[0, 1, 0, 0], [1, 0, 1, 0], [0, 1, 0, 1], [0, 0, 1, 0]]
 
 

@@ -277,3 +277,8 @@ def test_oversized_files_are_refused_without_being_held(tmp_path):
         assert tracemalloc.get_traced_memory()[1] < 3e8
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize("name", ["g.txt", "g.mtx"])
+def test_many_comments_do_not_stall_the_search_for_a_banner(saved, name):
+    assert read_graph(saved("% a % b  \n" * 200 + "2 2 1\n1 2 1\n", name)).edges == 1

@@ -1,14 +1,17 @@
 """Random graphs with awkward names, written by pandas and NetworkX, come back the same; damage is refused."""
 
 import contextlib
+import io
 import random
 
 import networkx as nx
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from lpmsim import InputError, read_graph
 from lpmsim.files.labels import read_labels
+from lpmsim.files.writing import write_csv
 
 AWKWARD = ["007", "7", "NA", "null", "1e3", "-4", "#tag", "%x", "C#", "=1+1", "a,b", "a;b", "a|b", "Ann Lee"]
 AWKWARD += [
@@ -102,3 +105,14 @@ def test_damage_raises_nothing_but_input_error(tmp_path, name, write, banned):
             assert read_graph(path).n > 0
         with contextlib.suppress(InputError):
             assert read_labels(path, graph).graph.n >= graph.n
+
+
+def test_no_column_of_names_is_written_as_a_formula():
+    table, stream = (
+        pa.table({"source": ["a", "=1+1"], "target": ["=2+2", "b"], "score": [-1, 2]}),
+        io.BytesIO(),
+    )
+    [note] = write_csv(table, stream)
+    assert stream.getvalue().decode().splitlines()[1:] == ['"a","\'=2+2",-1', '"\'=1+1","b",2']
+    assert "2 of the names" in note
+    assert write_csv(table[:0], io.BytesIO()) == []
