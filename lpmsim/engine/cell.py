@@ -170,7 +170,7 @@ def draw_sample(
     model: a built-in name, a plug-in reference such as "mine.py:lattice", or the function.
     replicate: the study's `seed` column, from 0.
     seed: the study's root `seed`.
-    task: the study's task, for a model that asks for it.
+    task: the study's task. By default, the first of the model's tasks that can use these parameters.
     parameters: the model's own, with one value each.
 
     >>> draw_sample("sbm", replicate=3, n=60, k=2).blocks.shape
@@ -181,13 +181,20 @@ def draw_sample(
     found = Model({"name": model, **plain}, Sources(Path.cwd()), streams.root, alone=True)
     if len(found.grid) > 1:
         raise InputError(f"model.{found.grid.axes[0]} has several values, and one sample needs one")
-    task = task or (found.traits.tasks or [*registry.TASKS])[0]
-    [values] = found.settings(task)
-    found.refuse_ignored([values], task, followed=())
-    found.size(values, task)  # refuses a sample past the model's limits
+    refusals = []
+    for name in [task] if task else found.traits.tasks or [*registry.TASKS]:
+        try:
+            [values] = found.settings(name)
+            found.refuse_ignored([values], name, followed=())
+            break
+        except InputError as refusal:
+            refusals.append(refusal)
+    else:
+        raise refusals[0]
+    found.size(values, name)  # refuses a sample past the model's limits
     state = random.getstate(), np.random.get_state()  # noqa: NPY002
     try:
-        return _draw(found, values, task, streams)
+        return _draw(found, values, name, streams)
     finally:
         random.setstate(state[0])
         np.random.set_state(state[1])  # noqa: NPY002
