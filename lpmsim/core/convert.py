@@ -263,11 +263,12 @@ def _as_array(matrix: Any) -> np.ndarray:
 
 def _from_sparse(matrix: Any, present: np.ndarray, nodes: Sequence[Any] | None) -> tuple[Graph, int]:
     """The graph of a CSR matrix's `present` entries, and the number of loops."""
-    pattern = type(matrix)((present, matrix.indices, matrix.indptr), shape=matrix.shape)
     if not present.all():
-        pattern = pattern.copy()
-        pattern.eliminate_zeros()
-    return Graph.from_csr(pattern.indptr, pattern.indices, nodes), int(pattern.diagonal().sum())
+        matrix = type(matrix)((present, matrix.indices, matrix.indptr), shape=matrix.shape, copy=True)
+        matrix.eliminate_zeros()
+    graph = Graph.from_csr(matrix.indptr, matrix.indices, nodes)
+    unchanged = np.array_equal(graph.indptr, matrix.indptr) and np.array_equal(graph.indices, matrix.indices)
+    return graph, 0 if unchanged else int(np.count_nonzero(matrix.diagonal()))
 
 
 def _from_dense(present: np.ndarray, nodes: Sequence[Any] | None) -> tuple[Graph, int]:
