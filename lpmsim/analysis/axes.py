@@ -79,6 +79,10 @@ class Axis:
         """Which entries are not null."""
         return self.values.is_valid().to_numpy(zero_copy_only=False)[self.codes]
 
+    def used(self) -> np.ndarray:
+        """The codes that occur, in order."""
+        return np.flatnonzero(np.bincount(self.codes))
+
     def varies(self) -> bool:
         return bool(np.any(self.codes != self.codes[:1]))
 
@@ -167,7 +171,7 @@ class StoredGrid:
 
     @cached_property
     def _of_own_models(self) -> Manifest:
-        labels = [self.model.texts[code] for code in np.unique(self.model.codes)]
+        labels = [self.model.texts[code] for code in self.model.used()]
         return self.manifest.model_copy(update={"models": {key: self.manifest.models[key] for key in labels}})
 
     def axis(self, name: str) -> Axis:
@@ -213,7 +217,7 @@ class StoredGrid:
 
     def by_model(self) -> list[np.ndarray]:
         """For each model that has rows, which entries are its own."""
-        return [self.model.codes == code for code in np.unique(self.model.codes)]
+        return [self.model.codes == code for code in self.model.used()]
 
     def is_option(self, axis: Axis) -> bool:
         return any(axis is option for option in self.option_axes)
@@ -330,10 +334,10 @@ def free_axes(grid: StoredGrid) -> list[Axis]:
     """The axes that vary, the best one to draw along first: numbers before text, and then the most values."""
 
     def merit(axis: Axis) -> tuple[bool, int, bool]:
-        codes = axis.codes[axis.present()] if grid.is_option(axis) else axis.codes
+        used = (axis.take(axis.present()) if grid.is_option(axis) else axis).used()
         return (
             bool(np.isfinite(axis.numbers).any()),
-            len(np.unique(codes)),
+            len(used),
             axis.name in grid.declared,
         )
 

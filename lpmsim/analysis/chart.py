@@ -107,9 +107,14 @@ class Chart:
 
 
 def make_chart(
-    rows: MetricRows, x_name: str | None, names: Names, log: bool = False, most: int = MAX_PANELS
+    rows: MetricRows,
+    x_name: str | None,
+    names: Names,
+    log: bool = False,
+    most: int = MAX_PANELS,
+    points: int = MAX_POINTS,
 ) -> Chart:
-    """`log` asks for log axes wherever the values allow them. `most` limits the panels."""
+    """`log` asks for log axes wherever the values allow them. `most` panels have up to `points` a curve."""
     check_not_empty(rows)
     planes = [_plane(model, x) for model, x in _horizontal_axes(rows, x_name)]
     notes = [progress] if (progress := rows.progress()) else []
@@ -126,7 +131,7 @@ def make_chart(
     looks = looks_of(labels, present, notes)
     places = [(plane, number) for plane in planes for number in range(plane.curves.panel.max() + 1)]
     panels = [
-        _panel(plane, number, looks, names, _suits_log_x(plane, log, log_y), notes)
+        _panel(plane, number, looks, names, _suits_log_x(plane, log, log_y), points, notes)
         for plane, number in spread(places, most, "panels", notes)
     ]
     series = {look: names(label) + _losses(planes, label, names) for label, look in looks.items()}
@@ -239,7 +244,7 @@ def _own_x(rows: MetricRows, preferred: list[str | None]) -> Axis:
     x = default_x(rows.grid, preferred)
     if x and x.name not in preferred and np.isnan(x.numbers).all() and not rows.grid.is_option(x):
         means = rows.mean().value  # data sets on different scales get a panel each
-        if rows.versus is None and not _on_one_scale(means[x.codes == code] for code in np.unique(x.codes)):
+        if rows.versus is None and not _on_one_scale(means[x.codes == code] for code in x.used()):
             return rows.grid.estimator
     return x or rows.grid.estimator
 
@@ -300,7 +305,7 @@ def _suits_log_x(plane: Plane, asked: bool, log_y: bool) -> bool:
 
 
 def _panel(
-    plane: Plane, number: int, looks: dict[str, int], names: Names, log_x: bool, notes: list[str]
+    plane: Plane, number: int, looks: dict[str, int], names: Names, log_x: bool, points: int, notes: list[str]
 ) -> Panel:
     grid, x, layout = plane.rows.grid, plane.x, plane.curves
     inside = np.flatnonzero(layout.panel == number)
@@ -313,9 +318,7 @@ def _panel(
         curves += [Curve(look, np.array([entry]), True) for entry in entries[plane.flat[entries]]]
         along = entries[~plane.flat[entries]]
         if ordered := along[np.argsort(plane.position[along], kind="stable")].tolist():
-            curves.append(
-                Curve(look, np.array(spread(ordered, MAX_POINTS, "points of a curve", notes)), False)
-            )
+            curves.append(Curve(look, np.array(spread(ordered, points, "points of a curve", notes)), False))
 
     moving = [names(axis.name) for axis in layout.moving if axis is not source_of(grid, x)]
     return Panel(

@@ -9,7 +9,6 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
@@ -38,6 +37,8 @@ _INFINITE: dict[str, Any] = {
 _MARK: dict[str, Any] = {"color": "0.45", "linewidth": 0.9, "linestyle": (0, (4, 3))}
 _SYMBOL = re.compile(r"\\\$|\$.+?\$| = |.")  # what a line is never broken within
 _MARGIN = 0.55  # inches of a panel's width that its vertical axis takes
+
+Key = tuple[str, dict[str, Any]]  # in a legend: its text, and its line's style
 
 
 @dataclass(frozen=True)
@@ -106,7 +107,7 @@ def caption(rows: MetricRows, shown: str, notes: list[str]) -> list[str]:
 
 @contextmanager
 def framed(
-    sheet: Sheet, labels: list[tuple[str, str, str]], keys: list[tuple[str, Artist]], caption: list[str]
+    sheet: Sheet, labels: list[tuple[str, str, str]], keys: list[Key], caption: list[str]
 ) -> Iterator[Figure]:
     """A figure with a caption, a legend, and an empty panel for each (title, x label, y label).
 
@@ -130,7 +131,7 @@ def framed(
         figure.suptitle(heading, fontsize=size - 1, color="0.25")
         height = 0.15 + _height(heading, size - 1)
         if keys:
-            handles = [key for _, key in keys]
+            handles = [Line2D([], [], **style) for _, style in keys]
             spacing = {"columnspacing": 0.8, "handletextpad": 0.5, "labelspacing": 0.3, "borderpad": 0}
             figure.legend(handles, texts, loc="outside lower center", ncols=across, **spacing)
             tallest = max(sum(_height(texts[i], size) for i in each) for each in _split(len(texts), across))
@@ -343,11 +344,11 @@ def _log_limits(chart: Chart, panels: list[Panel]) -> tuple[float, float]:
     return low / margin, high * margin
 
 
-def _legend_keys(chart: Chart) -> list[tuple[str, Artist]]:
+def _legend_keys(chart: Chart) -> list[Key]:
     curves = [(panel.plane, curve) for panel in chart.panels for curve in panel.curves]
     marked = {curve.look for _, curve in curves if not curve.flat}
     joined = {curve.look for plane, curve in curves if curve.flat or plane.categories is None}
-    keys: list[tuple[str, dict[str, Any]]] = []
+    keys: list[Key] = []
     for look, text in chart.series.items():
         hidden = {"marker": "none"} if look not in marked else {} if look in joined else {"linestyle": "none"}
         keys.append((text, line_style(look) | hidden))
@@ -361,4 +362,4 @@ def _legend_keys(chart: Chart) -> list[tuple[str, Artist]]:
             others["some replicates missing"] = _LOST
         if np.isinf(plane.mean[entries]).any():
             others["infinite mean"] = _INFINITE | {"color": "black"}
-    return [(text, Line2D([], [], **style)) for text, style in [*keys, *others.items()]]
+    return [*keys, *others.items()]

@@ -5,7 +5,7 @@ import gzip
 import io
 import json
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -34,9 +34,10 @@ from lpmsim.engine.manifest import Manifest
 from lpmsim.engine.store import Part
 from lpmsim.version import __version__
 
-# Together these keep the file under 5 MB.
+# Together these keep the file under 5 MB, and its writing to seconds.
 MOST_METRICS = 12
 MOST_DRAWN = 3  # metrics
+MOST_POINTS = 60  # on one curve
 MOST_CELLS = 1200  # in one table
 MOST_ESTIMATORS = 24  # in one table
 MOST_LISTED = 50  # models, estimators, reasons or sweeps
@@ -113,35 +114,31 @@ def write_report(folder: Path, manifest: Manifest, parts: Sequence[Part], path: 
 def _section(rows: MetricRows, names: Names, with_figures: bool, main: bool) -> dict[str, Any]:
     """One metric's figures and table."""
     grid = rows.grid
-    codes, points = np.unique(grid.estimator.codes), np.unique(grid.point)
+    codes, points = grid.estimator.used(), np.arange(grid.point[-1] + 1)
     kept_codes = codes[:MOST_ESTIMATORS]
     kept_points = points[: MOST_CELLS // max(len(kept_codes), 6)]
-    shown = rows.keep(np.isin(grid.estimator.codes, kept_codes) & np.isin(grid.point, kept_points))
+    shown = rows.keep(np.isin(grid.estimator.codes, kept_codes) & (grid.point < len(kept_points)))
     axes, estimates = wide_columns(wide_table([shown], ci=0.95 if rows.binary else None), names)
     notes = rows.warnings()
     for kept, every, what in ((kept_points, points, "grid points"), (kept_codes, codes, "estimators")):
         if len(kept) < len(every):
             notes.append(f"the table has the first {len(kept):,} of {len(every):,} {what}")
 
-    def curves(width: float) -> Figure:
-        return draw(make_chart(rows, None, figure_names(rows), most=9 if width > _PHONE else 3), width)
+    def curves(width: float, panels: int) -> Figure:
+        return draw(make_chart(rows, None, figure_names(rows), most=panels, points=MOST_POINTS), width)
 
-    figures = []
+    figures = []  # each is a picture for a phone, and perhaps one for a larger screen
     if with_figures:
         try:
-            figures.append(_pictures(curves))
+            figures.append([_picture(narrow := curves(_PHONE, 6))])
+            if main and len(narrow.axes) > 1:
+                figures[0].append(_picture(curves(_DESKTOP, 9)))
         except InputError as error:
             notes.append(f"no figure: {error}")
     if main and len(codes) > 1:
         with suppress(InputError):  # few studies have the two axes for a map
             figures.append([_picture(draw_winners(rows, None, None, _PHONE, most=3))])
     return {"rows": rows, "axes": axes, "estimates": estimates, "figures": figures, "notes": notes}
-
-
-def _pictures(figure_at: Callable[[float], Figure]) -> list[Picture]:
-    """A figure for a phone, and a wider one if it has several panels."""
-    narrow = figure_at(_PHONE)
-    return [_picture(narrow), *([_picture(figure_at(_DESKTOP))] if len(narrow.axes) > 1 else [])]
 
 
 def _picture(figure: Figure) -> Picture:
@@ -207,7 +204,7 @@ def _values(rows: MetricRows, parameters: Iterable[str]) -> dict[str, str]:
 
 
 def _listed(axis: Axis) -> str:
-    texts = [_cropped(axis.texts[code], 80) for code in np.unique(axis.codes)]
+    texts = [_cropped(axis.texts[code], 80) for code in axis.used()]
     if len(texts) > 8:
         return f"{{{', '.join(texts[:3])}, ..., {texts[-1]}}} ({len(texts):,} values)"
     return texts[0] if len(texts) == 1 else f"{{{', '.join(texts)}}}"

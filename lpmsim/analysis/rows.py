@@ -123,12 +123,12 @@ class MetricRows:
         An estimator that skips hard replicates has a flattering mean. So the best gives way to any that beats
         it on the replicates that they share.
         """
-        means, entries = self.mean().value, np.arange(len(self.grid))
+        means = statistics.plain_mean(self.entry, len(self.grid), self.value)
         ranked = ~np.isnan(means) & (self.metric.better is not None)
         sign = -1 if self.metric.better == "higher" else 1
-        chosen, former = self.best_of(self.grid.point, means), np.zeros(len(entries), bool)
+        chosen, former = self.best_of(self.grid.point, means), np.zeros(len(means), bool)
         while True:
-            best = np.isin(entries, chosen) & ranked
+            best = (np.bincount(chosen, minlength=len(means)) > 0) & ranked
             former |= best
             gap = self.difference(self._partners(best))
             ahead = (sign * gap.value < 0) & ~former

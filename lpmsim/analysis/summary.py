@@ -101,7 +101,7 @@ def wide_table(metrics: Sequence[MetricRows], ci: float | None = None) -> pa.Tab
     """A line for each grid point, and a group of columns for each metric and estimator."""
     grid, level = metrics[0].grid, ci or LEVEL
     _, first, line = np.unique(grid.point, return_index=True, return_inverse=True)
-    codes = np.unique(grid.estimator.codes)
+    codes = grid.estimator.used()
     heads = [(rows.metric.name, grid.estimator.texts[code]) for rows in metrics for code in codes]
     names = _wide_names(heads, [axis.name for axis in grid.point_axes])
 

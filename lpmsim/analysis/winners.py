@@ -2,14 +2,13 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 
 from lpmsim.analysis.axes import Axis, Names, StoredGrid, combine, free_axes, source_of
 from lpmsim.analysis.chart import MAX_PANELS, check_not_empty, describe, looks_of, spread
@@ -21,6 +20,13 @@ from lpmsim.engine.manifest import MODEL
 
 _TIED = 0.3  # the strength of a colour whose lead is not clear
 _SMALLEST_MARKED = 0.09  # inches
+_SWATCH: dict[str, Any] = {
+    "linestyle": "-",
+    "linewidth": 7,
+    "solid_capstyle": "butt",
+    "mfc": "white",
+    "mew": 0,
+}
 
 
 @dataclass(frozen=True)
@@ -54,12 +60,9 @@ def draw_winners(
     looks = looks_of(
         labels, {labels[code] for each in maps for code in np.unique(each.winner) if code >= 0}, notes
     )
-    keys = [
-        (names(label), _key(line_style(look)["color"], line_style(look)["marker"]))
-        for label, look in looks.items()
-    ]
+    keys = [(names(label), line_style(look) | _SWATCH) for label, look in looks.items()]
     if not all(each.clear[each.winner >= 0].all() for each in maps):
-        keys.append((f"pale: no clear lead at {LEVEL:.0%}", _key("0.8", "none")))
+        keys.append((f"pale: no clear lead at {LEVEL:.0%}", _SWATCH | {"color": "0.8"}))
     sheet = Sheet.of(len(maps), width)
     shown = f"{rows.metric.better.removesuffix('er')}est mean {rows.metric.name}"
     texts = [(each.title, names(each.x.name), names(each.y.name)) for each in maps]
@@ -121,12 +124,6 @@ def _map(
     winner[cell[best]] = own.grid.estimator.codes[best]
     title = describe(rows.grid, fixed, entries[0], names)
     return _Map(title, x.take(entries[first]), y.take(entries[first]), winner, np.bincount(cell, close) == 1)
-
-
-def _key(colour: str, marker: str) -> Artist:
-    return Line2D(
-        [], [], color=colour, linewidth=7, solid_capstyle="butt", marker=marker, mfc="white", mew=0, ms=3.5
-    )
 
 
 def _draw_map(axes: Axes, cells: _Map, looks: dict[int, int], names: Names, sheet: Sheet) -> None:

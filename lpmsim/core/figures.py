@@ -19,7 +19,7 @@ import numpy as np
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
-from matplotlib.ticker import Formatter, LogLocator, MaxNLocator, NullFormatter
+from matplotlib.ticker import Formatter, LogLocator, MaxNLocator, NullLocator
 from PIL.PngImagePlugin import putchunk
 
 from lpmsim.core.errors import InputError, printable
@@ -109,7 +109,7 @@ def label_log_axis(axis: Axis, most: int = 6) -> None:
         steps = (1, 2, 5) if 3 * decades < most else (1, 3) if 2 * decades < most else (1,)
         axis.set_major_locator(LogLocator(subs=steps, numticks=most + 2))
     axis.set_major_formatter(lambda value, place: Formatter.fix_minus(f"{value:.10g}"))
-    axis.set_minor_formatter(NullFormatter())
+    axis.set_minor_locator(NullLocator())  # their ticks would take most of the time of drawing
 
 
 def save_figure(figure: Figure, path: str | os.PathLike[str]) -> None:

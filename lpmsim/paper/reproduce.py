@@ -19,7 +19,7 @@ from lpmsim.engine.study import bundled_studies
 from lpmsim.engine.sweep import run_sweep
 from lpmsim.models.lpm import lpm
 from lpmsim.paper.illustrations import ILLUSTRATIONS
-from lpmsim.tasks.regression.task import held_out_count, regression
+from lpmsim.tasks.regression.task import held_out_count
 from lpmsim.theory import gnw_risk
 
 _RATE_AXES = ("n", "alpha")
@@ -67,9 +67,10 @@ def exact_curve(metric: str, point: Values) -> tuple[str, float]:
         raise NotApplicable(
             'the exact risk leaves a node\'s own label out, which scoring = "smooth" does not'
         )
-    for name, option in options_of(regression).items():
-        if name not in ("scoring", "holdout", "fallback") and point.get(name) not in (None, option.default):
-            raise NotApplicable(f"the exact risk does not cover {name} = {point[name]}")
+    if point.get("missing") not in (None, "random"):
+        raise NotApplicable(
+            f"the exact risk needs labels that are missing at random, not by {point['missing']}"
+        )
     options = options_of(lpm)
     parameters = {name: point[name] for name in options if point.get(name) is not None}
     for name, value in parameters.items():

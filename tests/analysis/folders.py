@@ -103,5 +103,21 @@ def figure_6(folder):
     return make_run(folder, points, noisy(), axes=["h_g_times", "m", "sigma2"], follows={"h_g": "tau_cv"})
 
 
+def three_models(folder, outcome=None, estimators=("a", "b"), **more):
+    """Each has its own grid and scale, and all range over `share`."""
+    shares = {"share": [0.2, 0.4, 0.6, 0.8]}
+    points = [
+        *grid(model=["plane"], n=[100], h=[0.1, 0.2], **shares),
+        *grid(model=["blocks"], n=[500], degree=[10, 30], **shares),
+        *grid(model=["incomes"], **shares),
+    ]
+    rng = np.random.default_rng(0)
+
+    def usual(point, label, seed):
+        return rng.gamma(8) * (1e6 if point["model"] == "incomes" else 1)
+
+    return make_run(folder, points, outcome or usual, estimators, **more)
+
+
 def rate_points():
     return [{"n": n, "h_g": n ** (-1 / 3), "h_g_times": 1.0, "h_g_power": -1 / 3} for n in (100, 200, 400)]

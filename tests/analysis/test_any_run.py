@@ -65,6 +65,9 @@ def test_any_run_can_be_shown(axes, estimators, outcomes, seeds, paired):
         for each in tables:
             for format in ("table", "csv", "markdown"):
                 assert len(format_table(each, format).splitlines()) == len(each) + 1 + (format == "markdown")
+        wide = run.summary(["mse", "tau"], wide=True)
+        assert len(format_table(wide).splitlines()) == len(wide) + 1 or not len(table)
+        assert not len(table) or "tabular" in format_table(wide, "latex", width=2)
         assert len(run.digest().splitlines()) <= 24
         if len(table):
             run.plot(

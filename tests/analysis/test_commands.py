@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 from typer.testing import CliRunner
 
@@ -36,3 +38,50 @@ def test_plot_prints_its_path_and_how_much_is_done(folder, tmp_path):
         "unfinished: 12 of 24 rows (50%)\n",
     )
     assert (tmp_path / "figure.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_summary_uses_every_metric_given(folder):
+    lines = (
+        CliRunner()
+        .invoke(app, ["summary", folder, "--metric", "mse", "--metric", "seed"])
+        .stdout.splitlines()
+    )
+    assert [line.split()[0] for line in lines] == ["metric", *["mse"] * 6, *["seed"] * 6]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("plot --metric mse --metric tau", "given twice"),
+        ("plot --x n --x estimator", "given twice"),
+        ("plot --winners --exact", "cannot be combined"),
+        ("plot --y n", "add --winners"),
+        ("plot --width 0.5", "2 to 30 inches"),
+        ("plot --width nan", "2 to 30 inches"),
+        ("summary --versus a --versus b", "given twice"),
+        ("summary --wide --slope n", "cannot be combined"),
+        ("summary --wide --width 3", "--format latex"),
+        ("report --out report.pdf", "should end in .html"),
+    ],
+)
+def test_an_option_that_would_be_ignored_is_refused(folder, arguments, message):
+    command, *options = arguments.split()
+    assert message in str(CliRunner().invoke(app, [command, folder, *options]).exception)
+
+
+def test_report_prints_its_path(folder, tmp_path):
+    assert CliRunner().invoke(app, ["report", folder]).stdout == f"{tmp_path / 'report.html'}\n"
+
+
+def test_the_manuals_other_readers_work_in_any_folder(tmp_path):
+    folder = tmp_path / "seed=7" / "x"
+    make_run(folder, grid(n=[1, 2], sigma2=[1.0]), lambda point, label, seed: 1.0 * seed, parts=2)
+    (folder / "results" / ".DS_Store").write_bytes(b"Bud1")
+    manual = (Path(__file__).parents[2] / "docs" / "results.md").read_text(encoding="utf-8")
+    names = {}
+    exec(
+        manual.rpartition("```python")[2].partition("```")[0].replace("runs/rates", folder.as_posix()), names
+    )
+    for reader in ("in_pandas", "in_polars"):
+        assert sorted(names[reader]["seed"]) == sorted([0, 1, 2, 3] * 4)
+    assert sorted(names["in_duckdb"].df()["seed"]) == sorted([0, 1, 2, 3] * 4)

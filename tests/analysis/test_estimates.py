@@ -76,3 +76,28 @@ def test_intervals_of_variances_cover_at_their_rate():
     group = np.repeat(np.arange(STUDIES), 100)
     values = np.random.default_rng(3).normal(5, 2, size=len(group))
     assert coverage(statistics.variance(group, STUDIES, values), 4.0) == pytest.approx(0.95, abs=0.02)
+
+
+@pytest.mark.parametrize("ones", [0, 2, 30, 60])
+def test_zeros_and_ones_get_the_exact_binomial_interval(ones):
+    estimate = statistics.mean(np.zeros(60, int), 1, 1.0 * (np.arange(60) < ones), share=True)
+    np.testing.assert_allclose(np.ravel(estimate.interval(0.95)), stats.binomtest(ones, 60).proportion_ci())
+
+
+@pytest.mark.parametrize(
+    "chances", [(0.02, 0.03, 0.0), (0.05, 0.05, 0.02), (0.3, 0.2, 0.05), (0.9, 0.01, 0.05), (0.0, 0.1, 0.4)]
+)
+def test_intervals_of_paired_shares_cover_at_their_rate(chances):
+    """The chances are of a 1 in both, in the first alone, and in the second alone."""
+    both, first, second = chances
+    group = np.repeat(np.arange(STUDIES), 40)
+    kind = np.random.default_rng(4).choice(4, len(group), p=[*chances, 1 - sum(chances)])
+    a, b = 1.0 * (kind <= 1), 1.0 * (kind % 2 == 0)
+    least = 0.95 - 3 * np.sqrt(0.95 * 0.05 / STUDIES)
+    assert coverage(statistics.difference(group, STUDIES, a, b, share=True), first - second) > least
+    ratio = statistics.ratio(group, STUDIES, a, b, share=True)
+    low, high = (end[np.isfinite(ratio.value)] for end in ratio.interval(0.95))
+    assert (
+        np.mean((low <= (both + first) / (both + second)) & ((both + first) / (both + second) <= high))
+        > least
+    )

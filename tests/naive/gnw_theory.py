@@ -8,7 +8,7 @@ from lpmsim.geometry.points import distances_between
 from lpmsim.theory.problem import problem_of
 
 
-def simulated_gnw(replicates, **parameters):
+def simulated_gnw(replicates, fallback="zero", **parameters):
     """Estimates, and the true values: at x, or without it, at a fresh random point each time."""
     problem, rng = problem_of(**parameters), np.random.default_rng(1)
     design, f, shape = problem.design, problem.function.f, (replicates, problem.N)
@@ -19,7 +19,8 @@ def simulated_gnw(replicates, **parameters):
     labels = f(others).reshape(shape) + np.sqrt(problem.sigma2) * rng.standard_normal(shape)
     distances = distances_between(others.reshape(*shape, -1), points[:, None], design.circular)
     joined = rng.random(shape) < problem.alpha * problem.link.K(distances / problem.h_g)
-    return (labels * joined).sum(axis=1) / np.maximum(joined.sum(axis=1), 1), f(points)
+    means = (labels * joined).sum(axis=1) / np.maximum(joined.sum(axis=1), 1)
+    return np.where(joined.any(axis=1), means, labels.mean(axis=1) if fallback == "mean" else 0), f(points)
 
 
 def mean_inverse_degree(N, c):

@@ -56,6 +56,26 @@ def test_global_risk_matches_simulation(parameters):
 
 
 @pytest.mark.parametrize("parameters", SETTINGS)
+@pytest.mark.parametrize("pointwise", [False, True])
+def test_the_mean_as_fallback_matches_simulation(parameters, pointwise):
+    """With so few labels, many nodes have no labelled neighbour, and that says much about the labels."""
+    parameters = {"n": 4, "fallback": "mean", **parameters}
+    if pointwise:
+        parameters["x"] = [0.07, 0.9, 0.4][: parameters.get("d", 1)]
+    estimates, truth = naive.simulated_gnw(100_000, **parameters)
+    assert within_four_errors((estimates - truth) ** 2, theory.gnw_risk(**parameters))
+    if pointwise:
+        assert within_four_errors(estimates, theory.gnw_expectation(**parameters))
+
+
+def test_with_the_mean_as_fallback_an_offset_changes_nothing():
+    low, high = (
+        theory.gnw_risk(n=20, h_g=0.02, fallback="mean", f=lambda x, c=c: c + x[:, 0]) for c in (0, 300)
+    )
+    assert low == pytest.approx(high, rel=1e-6)
+
+
+@pytest.mark.parametrize("parameters", SETTINGS)
 def test_pointwise_moments_match_simulation_and_lie_between_their_bounds(parameters):
     parameters = {"n": 41, "x": [0.07, 0.9, 0.4][: parameters.get("d", 1)], **parameters}
     estimates, truth = naive.simulated_gnw(20_000, **parameters)
@@ -96,6 +116,7 @@ def test_complete_and_empty_graphs():
     [
         ({"hg": 0.1}, InputError, "h_g"),
         ({"alpha": 1.5}, InputError, "alpha"),
+        ({"fallback": "median"}, InputError, "fallback"),
         ({"labelled": 0}, InputError, "labelled"),
         ({"x": 2.0}, InputError, "between"),
         ({"d": 4}, NotApplicable, "at most 3 dimensions"),
