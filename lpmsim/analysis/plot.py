@@ -222,6 +222,7 @@ def shortened(text: str, room: float, size: float) -> str:
 def _draw_panel(axes: Axes, chart: Chart, panel: Panel, sheet: Sheet) -> None:
     plane = panel.plane
     axes.set(xscale="log" if panel.log_x else "linear", yscale="log" if chart.log_y else "linear")
+    axes.set_autoscaley_on(not chart.log_y)  # a log axis gets its limits from _share_y
     for curve in panel.curves:
         _draw_curve(axes, plane, curve, list(chart.series).index(curve.look), len(chart.series))
     for line in panel.references:

@@ -66,8 +66,8 @@ def make_run(
     for label in dict.fromkeys(point.get("model", model) for point in points):
         own = [point for point in points if point.get("model", model) == label]
         names = [key for key in own[0] if key != "model"]
-        varying = [key for key in names if len({point[key] for point in own}) > 1]
         tied = {key: base for key, base in (follows or {}).items() if f"{key}_times" in names}
+        varying = [key for key in names if key not in tied and len({point[key] for point in own}) > 1]
         models[label] = StoredModel(name=label, code={}, parameters=names, axes=axes or varying, follows=tied)
     kinds = {key: type(value) for point in points for key, value in point.items() if value is not None}
     defaults = {
