@@ -33,6 +33,9 @@ _UNEVEN = 1.15  # the ratio of two classes' mean degrees that counts as a differ
 _CROWDED = 0.2  # the edges that two hubs may expect before their `room` matters
 _DEGREE_FACTOR = 1.4  # between the degrees in one group of the baseline
 _SATURATIONS = (1.0, 1.6, 3.0, 8.0)  # from the logistic curve to nearly a hard cap
+_KNOTS = 8  # of the spline that gives a class's chance from the degree
+_STIFFNESS = 2.0  # the penalty on its squared second differences
+_SIGNIFICANT = 4.0  # chi-squared for each class, past which the classes' degrees differ
 _PRIOR_EDGES = 0.1  # between each two classes, so that no rate is 0
 
 _progress = logging.getLogger("lpmsim.progress")
@@ -129,7 +132,7 @@ def _summing(row_of: np.ndarray, weights: np.ndarray) -> csc_array:
 
 
 class _DegreePrior:
-    """The chance of each class given a node's degree, as a logistic regression.
+    """The chance of each class given a node's degree, as a logistic regression on a penalised linear spline.
 
     The degree-corrected model takes the degrees as given. This wins back what they say about the classes.
     """
@@ -137,16 +140,26 @@ class _DegreePrior:
     def __init__(self, degrees: np.ndarray, k: int) -> None:
         distinct, self.row_of, self._counts = np.unique(degrees, return_inverse=True, return_counts=True)
         self._gather = _summing(self.row_of, np.ones(len(degrees)))
-        self._x = np.log(distinct + degrees.mean())[:, None]
+        x = distinct / (distinct + degrees.mean())  # it levels off, as the odds do in a power-law tail
+        self._standard = (x - x[self.row_of].mean()) / (x[self.row_of].std() + 1e-9)
+        knots, bends = np.linspace(x[0], x[-1] + 1e-9, _KNOTS), np.diff(np.eye(_KNOTS), 2, axis=0)
+        self._basis = np.transpose([np.interp(x, knots, hat) for hat in np.eye(_KNOTS)])
+        self._penalty, self._heights = _STIFFNESS * bends.T @ bends, np.zeros((k, _KNOTS))
         self.logs = np.full((len(distinct), k), -math.log(k))
 
     def improve(self, memberships: np.ndarray) -> None:
-        """Move each class's size and mean of x towards those of its members."""
-        seen, expected = self._gather @ memberships, self._counts[:, None] * np.exp(self.logs) + 1e-9
-        x = self._x - (expected * self._x).sum(axis=0) / expected.sum(axis=0)
-        growth = (seen.sum(axis=0) + 0.1) / (expected.sum(axis=0) + 0.1)
-        slopes = (seen * x).sum(axis=0) / (growth * (expected * x * x).sum(axis=0) + 1)
-        logs = self.logs + np.log(growth) + slopes.clip(-1, 1) * x
+        """Where the classes' degrees are alike, a spline would fit only noise, so it stays flat."""
+        seen = (self._gather @ memberships).T
+        sizes = seen.sum(axis=1) + 0.1
+        chi_squared = np.sum((seen @ self._standard) ** 2 / sizes)
+        if chi_squared < _SIGNIFICANT * (len(sizes) + 2):
+            self._heights[:] = np.log(sizes)[:, None]
+        else:  # one Newton step for each class, as if the others stood still
+            expected = self._counts * np.exp(self.logs.T)
+            slopes = (seen - expected) @ self._basis - self._heights @ self._penalty
+            curvatures = self._basis.T * expected[:, None] @ self._basis + self._penalty + np.eye(_KNOTS) / 10
+            self._heights += np.linalg.solve(curvatures, slopes[..., None])[..., 0].clip(-2, 2)
+        logs = self._basis @ self._heights.T
         self.logs = logs - np.logaddexp.reduce(logs, axis=1, keepdims=True)
 
 
