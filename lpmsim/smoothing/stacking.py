@@ -9,6 +9,8 @@ from lpmsim.core.graph import Graph
 
 FOLDS = 15  # with the fit to all labels, 16 columns
 _MOST_COPIES = 8  # a label that more nodes have is an ordinary value, which two may share by chance
+_MANY_COPIES = 0.4  # of the labels; entering all nodes twice makes a half
+_AS_OFTEN = 0.75
 
 
 class Folds(NamedTuple):
@@ -60,9 +62,8 @@ def informed(graph: Graph, labels: np.ndarray) -> np.ndarray:
 def originals(graph: Graph, labels: np.ndarray) -> np.ndarray:
     """For each node, the first of its duplicates: itself, for most. One would give away another's label.
 
-    Duplicates have the same label and the same neighbours. For a rare label, one's neighbours need only
-    include the other's. A common one may be shared by chance: then all nodes with those neighbours must have
-    it, and such agreement must be the rule in this graph.
+    Duplicates are twins, nodes with the same neighbours, that have the same label. A common label may be
+    shared by chance: then all the twins must have it, and such agreement must be the rule in this graph.
     """
     original, known = np.arange(graph.n), np.flatnonzero(~np.isnan(labels))
     _, first, value, counts = np.unique(labels[known], True, True, True)
@@ -70,26 +71,31 @@ def originals(graph: Graph, labels: np.ndarray) -> np.ndarray:
         return original
     rare = counts[value] <= np.clip(len(known) // 10, 2, _MOST_COPIES)
     chance = counts @ counts / len(known) ** 2  # that two labels agree
-    linked, twinned = graph.degrees > 0, np.zeros(graph.n, bool)
+    labelled, linked = ~np.isnan(labels), graph.degrees > 0
+    has_labelled_twin = np.zeros(graph.n, bool)
     for twins in _twin_classes(graph):
-        twinned |= np.isin(twins, twins[known])
+        members, with_labels = np.bincount(twins)[twins], np.bincount(twins, labelled)[twins]
+        has_labelled_twin |= with_labels > labelled
         _, head, group, sizes = np.unique(twins[known] * len(counts) + value, True, True, True)
-        members = np.bincount(twins)[twins[known]]
-        comparable = (members > 1) & (members == np.bincount(twins[known])[twins[known]]) & linked[known]
-        unanimous = comparable & (sizes[group] == members)
+        comparable = ((members > 1) & (members == with_labels) & linked)[known]
+        unanimous = comparable & (sizes[group] == members[known])
         unanimous &= unanimous.sum() > (1 + chance) / 2 * comparable.sum()
         original[known] = np.minimum(original[known], np.where(unanimous | rare, known[head[group]], graph.n))
 
+    # A second entry may list only the first entries among its neighbours. Real graphs have many such
+    # pairs that are not duplicates, so this counts only if it befell nearly every node.
     later = rare & (known != known[first[value]])
-    nodes, firsts = known[later], known[first[value[later]]]
-    if len(nodes):
-        adjacency = graph.adjacency
-        common = (adjacency[nodes] * adjacency[firsts]).sum(1) + adjacency[nodes, firsts]
-        within = common >= np.minimum(graph.degrees[nodes], graph.degrees[firsts]).clip(1)
-        original[nodes[within]] = firsts[within]
-    # Where most of the nodes to predict have labelled twins too, learning from a twin is the job itself.
-    unlabelled = np.isnan(labels) & linked
-    if 2 * np.count_nonzero(twinned & unlabelled) > np.count_nonzero(unlabelled):
+    copies, firsts = known[later], known[first[value[later]]]
+    if len(copies) > _MANY_COPIES * len(known):
+        common = (graph.adjacency[copies] * graph.adjacency[firsts]).sum(1) + graph.adjacency[copies, firsts]
+        within = common >= np.minimum(graph.degrees[copies], graph.degrees[firsts]).clip(1)
+        if within.sum() > _MANY_COPIES * len(known):
+            original[copies[within]] = firsts[within]
+            has_labelled_twin[copies[within]] = has_labelled_twin[firsts[within]] = True
+
+    # Where the nodes to predict have labelled twins about as often, learning from a twin is part of the job.
+    seen, unseen = has_labelled_twin[labelled & linked], has_labelled_twin[~labelled & linked]
+    if seen.any() and unseen.any() and unseen.mean() > _AS_OFTEN * seen.mean():
         return np.arange(graph.n)
     return original[original]
 

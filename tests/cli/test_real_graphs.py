@@ -71,3 +71,16 @@ def test_mistakes_are_found_before_any_file_is_read(folder, line, message):
     with pytest.raises(InputError, match=message):
         run(line)
     assert {path: path.read_bytes() for path in folder.iterdir()} == before
+
+
+def test_covariates_and_a_picture(folder):
+    nodes = pd.DataFrame(
+        {"who": NAMES, "sick": ["$y$", "n"] * 5, "kind": list("ababababab"), "age": [*range(9), None]}
+    )
+    nodes.to_csv("nodes.csv", index=False)
+    result = run(
+        "predict ring.csv nodes.csv --column sick --covariates kind,age --estimator linear --plot map.png"
+    )
+    assert "AUC" in result.stderr
+    assert sorted(pd.read_csv(io.StringIO(result.stdout))["prediction"].round(6)) == [0] * 5 + [1] * 5
+    assert (folder / "map.png").read_bytes().startswith(b"\x89PNG")

@@ -23,7 +23,7 @@ from lpmsim.smoothing.stacking import (
     without_copies,
 )
 from lpmsim.smoothing.windows import Labels
-from lpmsim.tasks.regression.covariates import Trend, correlated_ridge, standardised
+from lpmsim.tasks.regression.covariates import correlated_ridge, standardised
 from lpmsim.tasks.regression.scoring import Prediction
 from lpmsim.tasks.regression.task import LEVEL
 
@@ -150,8 +150,8 @@ class _Stack:
         first = others_mean + self._combined(
             members, y - others_mean, [[1, 0], [0, 1]], [1.0, _COVARIATE_ODDS]
         )
-        # Trees correct what is left. Their weight is not fitted: the residuals around a labelled node bear the
-        # mark of its label, so they do worse there than at the nodes that are really unknown.
+        # Trees correct what is left. Their weight is not fitted: the residuals around a labelled node bear
+        # the mark of its label, so they do worse there than at nodes that are really unknown.
         count = len(self._known)
         weight = _TREES_WEIGHT * min(self.weights["covariates"], 1.0) * count / (count + _LABELS_FOR_HALF)
         self.weights["trees"] = weight if weight > _NEGLIGIBLE else 0.0
@@ -177,49 +177,28 @@ class _Stack:
 
         Relevance has a number for each feature, so a node's comes from the labels of other folds.
         """
-        known, y = self._known, self.y[self._known]
-        line = correlated_ridge(self._graph, straight, known, y, _CORRELATIONS, _PENALTIES)
-        fold_of = self._folds.fold_of[known] % _RELEVANCE_FOLDS
-        curve, own, errors = np.zeros(len(features)), np.zeros(len(known)), np.zeros(len(known))
+        known, fold_of = self._known, self._folds.fold_of[self._known] % _RELEVANCE_FOLDS
+        fit = correlated_ridge(self._graph, straight[known], known, self.y[known], _CORRELATIONS, _PENALTIES)
+        line, line_errors = straight @ fit.coefficients - fit.offset, fit.errors
+        line[known] = fit.left_out
+        curve, curve_errors = np.zeros(len(features)), np.zeros(len(known))
+        unknown = np.isnan(self.y)
         for fold in range(_RELEVANCE_FOLDS):
             others = np.sort(self._rng.permutation(known[fold_of != fold])[:_SAMPLE])
             relevance, correlations = np.ones(features.shape[1]), _CORRELATIONS
             for _ in range(_RELEVANCE_ROUNDS if len(others) > 1 else 0):
-                fit, slopes = self._curve(features * relevance, others, correlations)
-                relevance, correlations = np.sqrt(relevance * slopes), (fit.correlation,)
-            fit, _ = self._curve(features * relevance, known, correlations)
-            curve += fit.values / _RELEVANCE_FOLDS
-            own[fold_of == fold] = fit.values[known[fold_of == fold]]
-            errors[fold_of == fold] = fit.errors[fold_of == fold]
-        curve[known] = own
+                rough = _Curve(self._graph, features * relevance, self.y, others, correlations, self._rng)
+                relevance, correlations = np.sqrt(relevance * rough.slopes()), (rough.fit.correlation,)
+            final = _Curve(self._graph, features * relevance, self.y, known, correlations, self._rng)
+            curve[unknown] += final.at(unknown) / _RELEVANCE_FOLDS
+            curve[known[fold_of == fold]] = final.fit.left_out[fold_of == fold]
+            curve_errors[fold_of == fold] = final.fit.errors[fold_of == fold]
         shares = np.linspace(0, 1, 11)
-        misfits = np.square(np.outer(1 - shares, line.errors) + np.outer(shares, errors)).sum(1) + 1e-300
+        misfits = (
+            np.square(np.outer(1 - shares, line_errors) + np.outer(shares, curve_errors)).sum(1) + 1e-300
+        )
         odds = (misfits.min() / misfits) ** (_TEMPERING * len(known) / 2)
-        share = odds @ shares / odds.sum()
-        return (1 - share) * line.values + share * curve
-
-    def _curve(
-        self, points: np.ndarray, known: np.ndarray, correlations: tuple[float, ...]
-    ) -> tuple[Trend, np.ndarray]:
-        """Kernel ridge regression (Matern 3/2), and the typical size of its slope along each axis."""
-        from scipy.linalg import solve_triangular
-        from scipy.spatial.distance import cdist
-
-        count = int(np.clip(_KERNEL_ENTRIES // len(points), _FEWEST_CENTRES, _MOST_CENTRES))
-        centres = self._rng.permutation(known)[:count]
-        points = points / (_LENGTH_SCALE * np.sqrt(points.var(0).sum()) or 1.0)
-        kernel = cdist(points, points[centres])
-        decay = np.exp(-kernel)
-        kernel += 1
-        kernel *= decay
-        decay, identity = decay[sample := known[:_SAMPLE]], np.eye(len(centres))
-        root = np.linalg.cholesky(kernel[centres] + 1e-8 * identity)
-        whitening = solve_triangular(root, identity, lower=True).T
-        kernel = kernel @ whitening
-        fit = correlated_ridge(self._graph, kernel, known, self.y[known], correlations, _PENALTIES)
-        pulls = decay * (whitening @ fit.coefficients)
-        slopes = np.linalg.norm(pulls @ points[centres] - pulls.sum(1)[:, None] * points[sample], axis=0)
-        return fit, slopes / (slopes.max() or 1.0)
+        return line + odds @ shares / odds.sum() * (curve - line)
 
     def _trees(self, features: np.ndarray, residuals: np.ndarray) -> np.ndarray:
         """Extremely randomised trees. A labelled node is predicted by those that were grown without it."""
@@ -242,6 +221,51 @@ class _Stack:
             total += np.nansum(values, axis=0)
             votes += np.count_nonzero(~np.isnan(values), axis=0)
         return total / votes.clip(1)
+
+
+class _Curve:
+    """Kernel ridge regression (Matern 3/2) of y at the nodes `known`, with some of them as centres."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        points: np.ndarray,
+        y: np.ndarray,
+        known: np.ndarray,
+        correlations: tuple[float, ...],
+        rng: np.random.Generator,
+    ) -> None:
+        from scipy.linalg import solve_triangular
+
+        count = int(np.clip(_KERNEL_ENTRIES // graph.n, _FEWEST_CENTRES, _MOST_CENTRES))
+        self._points = points / (_LENGTH_SCALE * np.sqrt(points.var(0).sum()) or 1.0)
+        self._known, self._centres = known, rng.permutation(known)[:count]
+        identity = np.eye(len(self._centres))
+        root = np.linalg.cholesky(self._columns(self._centres) + 1e-8 * identity)
+        whitening = solve_triangular(root, identity, lower=True).T
+        self.fit = correlated_ridge(
+            graph, self._columns(known) @ whitening, known, y[known], correlations, _PENALTIES
+        )
+        self._weights = whitening @ self.fit.coefficients
+
+    def at(self, nodes: np.ndarray) -> np.ndarray:
+        return self._columns(nodes) @ self._weights - self.fit.offset
+
+    def slopes(self) -> np.ndarray:
+        """The typical size of its slope along each axis, as a share of the largest."""
+        pulls = np.exp(-self._distances(self._known)) * self._weights
+        gradients = pulls @ self._points[self._centres] - pulls.sum(1)[:, None] * self._points[self._known]
+        sizes = np.linalg.norm(gradients, axis=0)
+        return sizes / (sizes.max() or 1.0)
+
+    def _columns(self, nodes: np.ndarray) -> np.ndarray:
+        distances = self._distances(nodes)
+        return (1 + distances) * np.exp(-distances)
+
+    def _distances(self, nodes: np.ndarray) -> np.ndarray:
+        from scipy.spatial.distance import cdist
+
+        return cdist(self._points[nodes], self._points[self._centres])
 
 
 def _features(graph: Graph, x: np.ndarray) -> np.ndarray:

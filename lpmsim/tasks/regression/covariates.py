@@ -156,16 +156,22 @@ def _best(
 
 
 def _least_squares(x: np.ndarray, y: Labels) -> np.ndarray:
-    """With an intercept, and at a labelled node without its label: NaN if nothing else fixes its value."""
+    """The least solution, with an intercept. At a labelled node it is fitted without that label."""
     known = y.known > 0
-    if not known.any():
-        return np.full(len(x), np.nan)
+    if (count := known.sum()) < 2:
+        return np.where(known | (count == 0), np.nan, y.centre)
     x = x - x[known].mean(0)
     basis, sizes, axes = np.linalg.svd(x[known], full_matrices=False)
-    kept = sizes > 1e-7 * np.sqrt(known.sum())
-    values = x @ (axes[kept].T @ (y.centred[known] @ basis[:, kept] / sizes[kept]))
-    slack = 1 - 1 / known.sum() - np.square(basis[:, kept]).sum(1)
-    values[known] = y.centred[known] - (y.centred - values)[known] / np.where(slack > 1e-7, slack, np.nan)
+    kept = sizes > 1e-7 * np.sqrt(count)
+    inverse = basis[:, kept] / sizes[kept]
+    slopes = y.centred[known] @ inverse
+    values = x @ (slopes @ axes[kept])
+    slack = 1 - 1 / count - np.square(basis[:, kept]).sum(1)
+    errors = (y.centred - values)[known] / slack.clip(1e-7)
+    # A label that alone fixes some direction, as in a category of one, takes that direction with it.
+    alone = inverse[slack < 1e-7]
+    errors[slack < 1e-7] = alone @ slopes / np.square(alone).sum(1)
+    values[known] = y.centred[known] - errors
     return y.centre + values
 
 
@@ -198,21 +204,24 @@ def _solve(graph: Graph, w: float, right: np.ndarray, free: np.ndarray | float =
 
 
 class Trend(NamedTuple):
-    values: np.ndarray  # n: the features' part of each label, fitted without that label
+    """At a node with features x, it is x @ coefficients - offset."""
+
     coefficients: np.ndarray
-    errors: np.ndarray  # at each labelled node, of predicting it from the features and the other labels
+    offset: float
+    left_out: np.ndarray  # its value at each labelled node, when fitted without that label
+    errors: np.ndarray  # of predicting each label from the features and the other labels
     correlation: float
 
 
 def correlated_ridge(
     graph: Graph,
-    features: np.ndarray,
+    x: np.ndarray,
     known: np.ndarray,
     y: np.ndarray,
     correlations: Iterable[float],
     penalties: np.ndarray,
 ) -> Trend:
-    """Ridge regression of the labels y at the nodes `known`, with errors that are alike nearby.
+    """Ridge regression of y on x, both at the nodes `known`, with errors that are alike nearby.
 
     Their precision is I - correlation N, where N holds the normalised walks of one and two steps between
     labelled nodes. So the features are fitted to how a label differs from those around it, and what varies
@@ -230,8 +239,7 @@ def correlated_ridge(
     scale = walks(np.ones((len(known), 1))).clip(1e-9) ** -0.5
     scale *= graph.degrees[known, None] > 0
     returns = (rows @ spread * scale**2)[:, 0]  # the diagonal of N
-    x = features[known]
-    x -= (centre := x.mean(0))
+    x = x - (centre := x.mean(0))
     near_x, near_y, near_one = (scale * walks(scale * each) for each in (x, y[:, None], 1.0))
     gram, near_gram, least = x.T @ x, x.T @ near_x, np.inf
     for correlation in correlations:
@@ -252,7 +260,6 @@ def correlated_ridge(
         totals[:-1][squares @ shrinkage[:, :-1] > len(y) / _LABELS_PER_FREEDOM] = np.inf
         if totals[best := totals.argmin()] < least:
             least, coefficients, errors = totals[best], axes @ along[:, best], errors[:, best]
-            values = features @ coefficients - centre @ coefficients
-            values[known] -= np.einsum("ij,ij->i", x @ (axes * shrinkage[:, best]), weighted) * errors
-            trend = Trend(values, coefficients, errors, correlation)
+            own = np.einsum("ij,ij->i", x @ (axes * shrinkage[:, best]), weighted) * errors
+            trend = Trend(coefficients, centre @ coefficients, x @ coefficients - own, errors, correlation)
     return trend

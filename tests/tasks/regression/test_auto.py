@@ -48,12 +48,6 @@ def test_it_finds_labels_that_differ_across_edges():
     assert mse(sample, "auto") < 0.15
 
 
-def test_it_follows_a_shift_and_a_scaling_of_the_labels():
-    sample = lpmsim.sample_lpm(150, 0.1)
-    moved = lpmsim.predict(sample.graph, 1e9 - 4 * sample.labels)
-    np.testing.assert_allclose((1e9 - moved) / 4, lpmsim.predict(sample.graph, sample.labels), atol=1e-2)
-
-
 @pytest.mark.parametrize("name", ["auto", "laplacian", "enw-mle"])
 @pytest.mark.parametrize(
     "graph",

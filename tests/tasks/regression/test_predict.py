@@ -4,9 +4,14 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import roc_auc_score
 
 import lpmsim
 from lpmsim import Graph, InputError
+from lpmsim.plugins.component import asked_for, find_estimator, run_estimator
+from lpmsim.registry import ESTIMATORS
+from lpmsim.tasks.regression.scoring import checked_values
+from lpmsim.tasks.regression.task import regression
 
 NAN = np.nan
 # The path 1 - 2 - 3 - 4, and node 5 alone.
@@ -149,3 +154,62 @@ def test_an_estimator_that_cannot_fit_in_memory_is_refused():
     greedy = lpmsim.estimator(memory=lambda size, options: 1e18)(lambda graph, labels, rng: labels)
     with pytest.raises(InputError, match="GB"):
         lpmsim.predict(PATH, LABELS, greedy)
+
+
+@pytest.mark.parametrize("name", ESTIMATORS["regression"])
+@pytest.mark.parametrize(("seed", "shift", "scale"), [(0, 300.0, 1.0), (1, -1e4, 25.0), (2, 1e-3, -1e-4)])
+def test_shifting_and_scaling_the_labels_shifts_and_scales_the_predictions(name, seed, shift, scale):
+    sample = lpmsim.draw_sample("lpm", seed, n=120, d=1 + seed % 2, h_g=[0.01, 0.15, 0.1][seed], covariates=2)
+    labels = np.where(np.random.default_rng(seed).random(120) < 0.7, sample.labels, NAN)
+    offered = {"setting": lpmsim.Setting(truth=sample), "covariates": sample.covariates if seed else None}
+    function = find_estimator("regression", name).function
+    if name in ("linear", "convolution"):
+        offered["covariates"] = sample.covariates
+    options = asked_for(function, offered) | ({"positions": lpmsim.embed} if name == "enw" else {})
+
+    def predictions(labels):
+        return checked_values(function(sample.graph, labels, np.random.default_rng(0), **options), 120)
+
+    np.testing.assert_allclose(
+        (predictions(shift + scale * labels) - shift) / scale, predictions(labels), atol=1e-6
+    )
+
+
+@pytest.mark.parametrize("name", ["enw-sp", "enw-spectral", "enw-rgg", "enw-mle"])
+def test_with_no_model_the_dimension_is_chosen_and_reported(name, caplog):
+    sample = lpmsim.sample_lpm(400, 0.15, d=2)
+    found = lpmsim.predict(sample.graph, sample.labels, name)
+    assert "chose the dimension d = 2" in caplog.text
+    assert np.array_equal(found, lpmsim.predict(sample.graph, sample.labels, name, d=2))
+    trial = regression(lpmsim.Sample(sample.graph, sample.labels), np.random.default_rng(0))
+    answer = run_estimator("regression", name, trial.data, {}, context=trial.context)
+    assert trial.score(answer)["extras"]["dimension"] == 2
+
+
+def test_a_fit_shows_its_bandwidth_positions_and_weights():
+    sample = lpmsim.sample_lpm(200)
+    fit = lpmsim.fit_regression(sample.graph, sample.labels, "enw-sp")
+    assert np.array_equal(fit.positions, lpmsim.embed(sample.graph))
+    assert np.array_equal(fit.values, lpmsim.predict(sample.graph, sample.labels, "enw-sp", tau=fit.tau))
+    weights = lpmsim.fit_regression(sample.graph, sample.labels).weights
+    assert max(weights, key=weights.get) == "positions"
+
+
+def test_two_valued_labels_give_probabilities():
+    sample = lpmsim.sample_lpm(400, 0.05, sigma2=0.1)
+    words = np.where(np.arange(400) % 3, np.where(sample.labels > 0, "Yes", "No"), None).tolist()
+    report = lpmsim.prediction_report(sample.graph, words)
+    assert report.table.column_names == ["node", "prediction", "informed", "label"]
+    chances, (auto, *_, mean) = report.table["prediction"].to_numpy(), report.scores.to_pylist()
+    assert 0 <= chances.min() < 0.05 < 0.95 < chances.max() <= 1
+    assert auto["brier"] == pytest.approx(
+        np.mean((chances - (sample.labels > 0))[np.arange(400) % 3 > 0] ** 2)
+    )
+    assert (auto["auc"], mean["auc"]) == (
+        pytest.approx(roc_auc_score(sample.labels > 0, chances), abs=0.02),
+        0.5,
+    )
+    assert all(word in str(report) for word in ("AUC", "Brier", "probability of the label Yes"))
+    assert lpmsim.predict(sample.graph, words, lambda graph, labels, rng: np.full(400, 1.2)).max() == 1
+    with pytest.raises(InputError, match="level"):
+        lpmsim.prediction_report(sample.graph, words, level=0.8)

@@ -2,10 +2,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
+from sklearn.metrics import brier_score_loss, roc_auc_score
 
 import lpmsim
 from lpmsim import InputError, Prediction
 from lpmsim.geometry.points import angles_of, on_circle
+from lpmsim.plugins.component import run_estimator
 from lpmsim.tasks.regression.scoring import METRICS
 from lpmsim.tasks.regression.task import regression
 
@@ -132,3 +135,137 @@ def test_bad_answers_are_refused(answer):
 def test_bad_samples_are_refused(labels):
     with pytest.raises(InputError, match="labels"):
         pose(replace(SAMPLE, labels=labels, f=None))
+
+
+def hidden_by(missing, sample=SAMPLE, share=0.3, seed=0):
+    trial = pose(sample, "holdout", share, seed, missing=missing)
+    hidden = np.isnan(trial.data[1])
+    assert np.array_equal(trial.context["setting"].targets, np.flatnonzero(hidden))
+    return hidden
+
+
+@pytest.mark.parametrize("scoring", ["holdout", "loo"])
+def test_by_default_an_offset_of_the_labels_changes_no_score(scoring):
+    far = replace(SAMPLE, labels=SAMPLE.labels + 300, f=SAMPLE.f + 300)
+    answer = np.where(np.arange(N) % 2, np.nan, SAMPLE.labels)
+    near = pose(scoring=scoring).score(answer)
+    assert near["uncovered"] > 0
+    assert pose(far, scoring).score(answer + 300)["mse"] == pytest.approx(near["mse"])
+
+
+def test_the_fallback_is_used_on_real_labels_too():
+    real = lpmsim.Sample(SAMPLE.graph, SAMPLE.labels + 10)
+    assert pose(real, fallback="zero").score(NOTHING)["mse"] == pytest.approx(np.mean(real.labels**2))
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"holdout": 0.2, "model": {"name": "lpm", "x": 0.5}},
+        {"missing": "degree", "model": {"name": "lpm", "x": 0.5}},
+        {"holdout": 0.5, "scoring": "loo"},
+        {"missing": "region", "scoring": "smooth"},
+        {"estimators": [{"name": "enw-sp", "hops": "floyd-warshall", "landmarks": 16}]},
+    ],
+)
+def test_a_setting_without_effect_is_refused(keys, tmp_path):
+    study = {"seeds": 1, "estimators": ["gnw"], "model": {"name": "lpm"}} | keys
+    with pytest.raises(InputError, match="has no effect"):
+        lpmsim.run_sweep(study, tmp_path / "run", workers=1)
+
+
+def test_a_users_pointwise_model_refuses_holdout_too():
+    with pytest.raises(InputError, match="has no effect"):
+        pose(replace(SAMPLE, target=3), "holdout", 0.5)
+
+
+def test_labels_go_missing_by_degree():
+    shares = {
+        name: np.mean([hidden_by(name, seed=seed) for seed in range(100)], axis=0)
+        for name in ("degree", "hubs")
+    }
+    assert [each.sum() for each in shares.values()] == pytest.approx([15, 15])
+    assert np.corrcoef(shares["degree"], SAMPLE.graph.degrees)[0, 1] < -0.9
+    assert np.corrcoef(shares["hubs"], SAMPLE.graph.degrees)[0, 1] > 0.9
+
+
+@pytest.mark.parametrize("has_positions", [True, False])
+def test_labels_go_missing_by_region(has_positions):
+    line = lpmsim.sample_lpm(200, 0.05, link="box")
+    sample = line if has_positions else replace(line, positions=None)
+    regions = [line.positions[hidden_by("region", sample, seed=seed), 0] for seed in range(5)]
+    assert all(len(region) == 60 and np.ptp(region) < 0.5 for region in regions)
+    assert np.ptp([region.mean() for region in regions]) > 0.2
+
+
+def test_labels_go_missing_by_a_users_rule():
+    highest = SAMPLE.labels > np.quantile(SAMPLE.labels, 0.7)
+    assert np.array_equal(hidden_by(lambda sample, rng: sample.labels), highest)
+    assert np.array_equal(hidden_by(lambda sample, rng: highest, share=None), highest)
+    assert hidden_by(lambda sample, rng, holdout: np.arange(N) < holdout * N / 3).sum() == 5
+    for rule, message in (
+        (lambda *_: highest, "no effect"),
+        (lambda *_: NOTHING, "NaN"),
+        (lambda *_: [1], "50"),
+    ):
+        with pytest.raises(InputError, match=message):
+            hidden_by(rule)
+
+
+@pytest.mark.parametrize("wrap", [Prediction, dict])
+def test_intervals_are_judged_on_the_unseen_labels(wrap):
+    lower = np.where(np.arange(N) < 10, np.nan, SAMPLE.f - 0.5)
+    found = pose().score(wrap(values=SAMPLE.f + 2, lower=lower, upper=SAMPLE.f + 1))
+    noise = (SAMPLE.labels - SAMPLE.f)[10:]
+    assert found["coverage"] == np.sum((noise >= -0.5) & (noise <= 1)) / N
+    assert (found["width"], found["mae"]) == pytest.approx((1.5, 2))
+    assert "coverage" not in pose().score(SAMPLE.f)
+
+
+@pytest.mark.parametrize(
+    ("answer", "message"),
+    [
+        ({"values": NOTHING, "lower": NOTHING}, "both"),
+        ({"values": NOTHING, "lower": np.ones(N), "upper": np.zeros(N)}, "above"),
+        ({"values": NOTHING, "uper": NOTHING}, "upper"),
+        ({"lower": NOTHING}, "values"),
+    ],
+)
+def test_bad_intervals_are_refused(answer, message):
+    with pytest.raises(InputError, match=message):
+        pose().score(answer)
+
+
+def test_two_valued_labels_are_scored_as_scikit_learn_would():
+    trial = pose(lpmsim.Sample(SAMPLE.graph, 1.0 * (SAMPLE.labels > 0)), "holdout", 0.5)
+    answer = np.where(np.arange(N) % 7, (SAMPLE.f / 2 + 0.5).round(1), np.nan)
+    found, pair = trial.score(answer), trial.scored(answer)
+    assert (found["auc"], found["brier"]) == pytest.approx((roc_auc_score(*pair), brier_score_loss(*pair)))
+
+
+def test_a_study_with_intervals_own_metrics_and_a_rule(tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "def rule(sample, rng, *, axis: int = 0):\n    return rng.random(sample.graph.n) + axis\n"
+    )
+    study = {
+        "seeds": 6,
+        "level": [0.5, 0.9],
+        "holdout": 0.5,
+        "missing": f"{tmp_path}/mine.py:rule",
+        "metrics": ["sklearn.metrics:mean_absolute_error"],
+        "estimators": ["auto"],
+        "model": {"name": "lpm", "n": 200},
+    }
+    rows = lpmsim.run_sweep(study, tmp_path / "run", workers=1).table.to_pandas()
+    np.testing.assert_allclose(rows["mae"], rows["mean_absolute_error"])
+    np.testing.assert_allclose(rows.groupby("level")["coverage"].mean(), [0.5, 0.9], atol=0.09)
+
+
+@pytest.mark.parametrize("model", [{}, {"d": 2, "h_g": 0.1}, {"design": "circle"}])
+@pytest.mark.parametrize(("name", "panels"), [("gnw", 1), ("enw-sp", 2), ("enw-hops", 2)])
+def test_a_fit_is_drawn(model, name, panels):
+    trial, figure = pose(lpmsim.sample_lpm(N, **model)), Figure()
+    answer = run_estimator("regression", name, trial.data, {}, context=trial.context)
+    trial.draw(answer, figure)
+    assert sum(axes.has_data() for axes in figure.axes) == panels
+    assert np.isin(figure.axes[0].lines[0].get_ydata(), trial.scored(answer)[1]).all()
