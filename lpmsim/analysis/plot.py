@@ -73,7 +73,7 @@ class Sheet:
     @property
     def panel_height(self) -> float:
         shape = 0.62 if self.count == 1 else 0.4 if self.columns == 1 else 0.7
-        return min(max(shape * self.panel_width, 0.95), 4.0)
+        return min(max(shape * self.panel_width, 0.85), 4.0)
 
 
 def figure_names(rows: MetricRows) -> Names:
@@ -114,7 +114,7 @@ def framed(
     Its height is what the panels need, once the block has drawn them, plus that of all the text.
     """
     size, columns = sheet.points, sheet.columns
-    handle = 4.4 * size / 72  # inches, with the gaps around it
+    handle = (3.6 if sheet.width < NARROW else 4.3) * size / 72  # inches, with the gaps around it
     texts = [wrapped(text, sheet.width - handle - 0.2, size) for text, _ in keys]
     across = _legend_columns([inches(text, size) + handle for text in texts], sheet.width - 0.1)
     heading = "\n".join(wrapped(text, sheet.width - 0.2, size - 1) for text in caption)
@@ -202,12 +202,21 @@ def name_categories(axes: Axes, names: Sequence[str], sheet: Sheet) -> None:
     """Label x = 0, 1, ..., upright if there is no room, and not all if there are many."""
     size, step = sheet.tick_points, math.ceil(len(names) * 0.16 / sheet.panel_width)
     room = sheet.panel_width * step / len(names) - 0.04
-    labels = [shortened(name, 1.3, size) for name in names[::step]]
+    labels = [shortened(name, 1.3, size) for name in _without_common_folders(names)[::step]]
     if max(inches(label, size) for label in labels) > room:
         axes.tick_params(axis="x", labelrotation=90)
     axes.set_xticks(range(0, len(names), step), labels)
     axes.set_xlim(-0.5, len(names) - 0.5)
     axes.grid(False, axis="x")
+
+
+def _without_common_folders(names: Sequence[str]) -> list[str]:
+    """Of paths such as data/cora/edges.csv, the part that tells them apart."""
+    paths = [name.split("/") for name in names]
+    for end in (0, -1):
+        while len(paths) > 1 and all(len(path) > 1 and path[end] == paths[0][end] for path in paths):
+            paths = [path[1:] if end == 0 else path[:-1] for path in paths]
+    return list(names) if "$" in "".join(names) else ["/".join(path) for path in paths]
 
 
 def shortened(text: str, room: float, size: float) -> str:

@@ -23,7 +23,7 @@ from PIL import Image
 from lpmsim.analysis.axes import Axis, Names
 from lpmsim.analysis.chart import make_chart
 from lpmsim.analysis.plot import draw, figure_names
-from lpmsim.analysis.rows import MetricRows, read
+from lpmsim.analysis.rows import LEVEL, MetricRows, read
 from lpmsim.analysis.summary import means_table, stacked, wide_table
 from lpmsim.analysis.tables import format_table, wide_columns
 from lpmsim.analysis.winners import draw_winners
@@ -34,7 +34,8 @@ from lpmsim.engine.manifest import Manifest
 from lpmsim.engine.store import Part
 from lpmsim.version import __version__
 
-# Together these keep the file under 5 MB, and its writing to seconds.
+MOST_BYTES = 4_900_000
+# These keep the file within that, and its writing to seconds.
 MOST_METRICS = 12
 MOST_DRAWN = 3  # metrics
 MOST_POINTS = 60  # on one curve
@@ -58,18 +59,39 @@ def write_report(folder: Path, manifest: Manifest, parts: Sequence[Part], path: 
         raise InputError(f"{path}: a report's name should end in .html")
     main = manifest.plot.get("metric", manifest.default_metric)
     stored = read(manifest, parts, list(dict.fromkeys([main, *manifest.metrics, "seconds"])))
-    rows = stored[main]
-    metrics = [each for each in stored.values() if not np.isnan(each.value).all()]
-    # A metric that is the same in every row, as a share that is always 0, has nothing to show.
-    varied = [each for each in metrics if each is rows or np.nanmin(each.value) < np.nanmax(each.value)]
-    drawn = [
-        each.metric.name
-        for each in varied
-        if each is rows or (each.metric.better and not each.metric.warning)
-    ]
+    rows, sweeps = stored[main], records(folder)
+    metrics = {name: each for name, each in stored.items() if not np.isnan(each.value).all()}
+    # A metric that is the same in every row, as a share that is always 0, needs no table.
+    constant = {name: each for name, each in metrics.items() if name != main and _is_constant(each.value)}
+    varied = [name for name in metrics if name not in constant]
+    scores = [name for name in varied if stored[name].metric.better and not stored[name].metric.warning]
+    drawn = [name for name in varied if name == main or name in scores][:MOST_DRAWN]
     names = Names(manifest.names, lambda text: str(escape(_cropped(text))), _formula)
-    sweeps = records(folder)
+    machines = (_settings(each) for sweep in sweeps for each in [sweep.driver, *sweep.workers])
+    content = {
+        **_design(rows),
+        "creator": CREATOR,
+        "version": __version__,
+        "manifest": manifest,
+        "rows": rows,
+        "names": names,
+        "most": MOST_LISTED,
+        "figures": {name: _figures(stored[name], name == main) for name in drawn},
+        "constant": {name: f"{np.nanmax(each.value):g}" for name, each in constant.items()},
+        "unlisted": varied[MOST_METRICS:],
+        "losses": _losses(parts),
+        "csv": _csv(list(metrics.values()) or [rows]),
+        "sweeps": sweeps,
+        "machines": list(dict.fromkeys(machines)),
+    }
+    for cells in (MOST_CELLS, MOST_CELLS // 5, MOST_ESTIMATORS):  # fewer, if their labels are very long
+        tables = [_table(stored[name], names, cells) for name in varied[:MOST_METRICS]]
+        if len(page := _template().render(tables=tables, **content).encode()) < MOST_BYTES:
+            break
+    save_signed(page, path, "report")
 
+
+def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
@@ -78,67 +100,50 @@ def write_report(folder: Path, manifest: Manifest, parts: Sequence[Part], path: 
         lstrip_blocks=True,
     )
     environment.filters |= {"cropped": _cropped, "settings": _settings, "counted": counted}
-    page = environment.get_template("report.html").render(
-        creator=CREATOR,
-        version=__version__,
-        manifest=manifest,
-        rows=rows,
-        names=names,
-        most=MOST_LISTED,
-        task={key: _value(value) for key, value in manifest.task.fixed.items() if value is not None}
-        | _values(rows, manifest.task.options),
-        models={
-            model.grid.model.text(0): _values(model, manifest.models[model.grid.model.text(0)].parameters)
-            for model in map(rows.keep, rows.grid.by_model()[:MOST_LISTED])
-        },
-        sections=[
-            _section(each, names, each.metric.name in drawn[:MOST_DRAWN], each is rows)
-            for each in varied[:MOST_METRICS]
-        ],
-        constant={
-            each.metric.name: f"{np.nanmax(each.value):g}"
-            for each in metrics
-            if not any(each is v for v in varied)
-        },
-        unlisted=[each.metric.name for each in varied[MOST_METRICS:]],
-        losses=_losses(parts),
-        csv=_csv(metrics or [rows]),
-        sweeps=sweeps,
-        machines=list(
-            dict.fromkeys(_settings(each) for sweep in sweeps for each in [sweep.driver, *sweep.workers])
-        ),
-    )
-    save_signed(page.encode(), path, "report")
+    return environment.get_template("report.html")
 
 
-def _section(rows: MetricRows, names: Names, with_figures: bool, main: bool) -> dict[str, Any]:
-    """One metric's figures and table."""
-    grid = rows.grid
-    codes, points = grid.estimator.used(), np.arange(grid.point[-1] + 1)
-    kept_codes = codes[:MOST_ESTIMATORS]
-    kept_points = points[: MOST_CELLS // max(len(kept_codes), 6)]
-    shown = rows.keep(np.isin(grid.estimator.codes, kept_codes) & (grid.point < len(kept_points)))
-    axes, estimates = wide_columns(wide_table([shown], ci=0.95 if rows.binary else None), names)
-    notes = rows.warnings()
-    for kept, every, what in ((kept_points, points, "grid points"), (kept_codes, codes, "estimators")):
-        if len(kept) < len(every):
-            notes.append(f"the table has the first {len(kept):,} of {len(every):,} {what}")
+def _is_constant(values: np.ndarray) -> bool:
+    return bool(np.nanmin(values) == np.nanmax(values))
+
+
+def _design(rows: MetricRows) -> dict[str, Any]:
+    """The values that the task's options and each model's parameters take."""
+    manifest, models = rows.manifest, {}
+    for model in map(rows.keep, rows.grid.by_model()[:MOST_LISTED]):
+        label = model.grid.model.text(0)
+        models[label] = _values(model, manifest.models[label].parameters)
+    return {"task": manifest.task.fixed | _values(rows, manifest.task.options), "models": models}
+
+
+def _table(rows: MetricRows, names: Names, cells: int) -> dict[str, Any]:
+    """One metric's wide table, or its top left corner."""
+    grid, notes = rows.grid, rows.warnings()
+    codes, points = grid.estimator.used(), grid.point[-1] + 1
+    lines = cells // np.clip(len(codes), 6, MOST_ESTIMATORS)
+    shown = rows.keep(np.isin(grid.estimator.codes, codes[:MOST_ESTIMATORS]) & (grid.point < lines))
+    axes, estimates = wide_columns(wide_table([shown], ci=LEVEL if rows.binary else None), names)
+    for kept, count, what in ((lines, points, "grid points"), (MOST_ESTIMATORS, len(codes), "estimators")):
+        if kept < count:
+            notes.append(f"the table has the first {kept:,} of {count:,} {what}")
+    return {"metric": rows.metric, "axes": axes, "estimates": estimates, "notes": notes}
+
+
+def _figures(rows: MetricRows, main: bool) -> dict[str, Any]:
+    """Each figure is a picture for a phone, and perhaps one for a larger screen."""
 
     def curves(width: float, panels: int) -> Figure:
         return draw(make_chart(rows, None, figure_names(rows), most=panels, points=MOST_POINTS), width)
 
-    figures = []  # each is a picture for a phone, and perhaps one for a larger screen
-    if with_figures:
-        try:
-            figures.append([_picture(narrow := curves(_PHONE, 6))])
-            if main and len(narrow.axes) > 1:
-                figures[0].append(_picture(curves(_DESKTOP, 9)))
-        except InputError as error:
-            notes.append(f"no figure: {error}")
-    if main and len(codes) > 1:
-        with suppress(InputError):  # few studies have the two axes for a map
-            figures.append([_picture(draw_winners(rows, None, None, _PHONE, most=3))])
-    return {"rows": rows, "axes": axes, "estimates": estimates, "figures": figures, "notes": notes}
+    try:
+        narrow = curves(_PHONE, 6)
+    except InputError as error:
+        return {"pictures": [], "problem": str(error)}
+    figures = [[narrow, curves(_DESKTOP, 9)] if main and len(narrow.axes) > 1 else [narrow]]
+    if main and rows.grid.estimator.varies():
+        with suppress(InputError):  # not every study has the two axes for a map
+            figures.append([draw_winners(rows, None, None, _PHONE, most=3)])
+    return {"pictures": [[*map(_picture, sizes)] for sizes in figures], "problem": None}
 
 
 def _picture(figure: Figure) -> Picture:

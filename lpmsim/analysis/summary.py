@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
@@ -166,10 +167,23 @@ def _seeds_needed(estimate: Estimate, tried: np.ndarray, rse: float) -> np.ndarr
 
 
 def _notes(rows: MetricRows) -> list[str]:
-    notes = [*filter(None, [rows.progress()]), *rows.warnings()]
+    notes = [*filter(None, [rows.progress()]), *rows.warnings(), *_misspelt_names(rows)]
     if undefined := rows.undefined().sum():
         notes.append(f"{undefined:,} ok rows have no {rows.metric.name}, and count as skipped here")
     return notes
+
+
+def _misspelt_names(rows: MetricRows) -> list[str]:
+    """Only near misses are pointed out, since any other key may name an extra."""
+    manifest, variants = rows.manifest, rows.manifest.variants.values()
+    known = {rows.metric.name, *manifest.row_schema.names, *manifest.models, *manifest.variants}
+    known |= {key for variant in variants for key in (variant.family, *variant.options)} | {*rows.grid.axes}
+    return [
+        f"[names] has {key}, which names nothing: did you mean {near}?"
+        for key in manifest.names
+        if key not in known and key.partition(".")[0] not in known
+        for near in get_close_matches(key, sorted(known), n=1)
+    ]
 
 
 def _table(

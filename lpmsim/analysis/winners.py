@@ -89,15 +89,14 @@ def _places(
                 f"{axis.name} is an estimator's option: a map needs two axes of the model or task"
             )
     others = [axis for axis in _free(grid) if axis is not x and axis is not y]
-    if (x and x is y) or len(others) < (x is None) + (y is None):
+    in_every_model = [axis for axis in others if axis.present().all() and axis.name != MODEL]
+    x = x or next(iter(in_every_model), None)
+    others = [axis for axis in others if axis is not x]
+    if x is None or x is y or not (y or others):
         raise InputError("a map of winners needs two different axes of the model or task")
-    if x is None:
-        x = others.pop(next((i for i, axis in enumerate(others) if axis.present().all()), 0))
     if y is None and grid.model.varies() and x.name != MODEL:
-        y, others = (
-            _settings(grid, [axis for axis in grid.point_axes if any(axis is o for o in others)], names),
-            [],
-        )
+        in_order = [axis for axis in grid.point_axes if any(axis is other for other in others)]
+        y, others = _settings(grid, in_order, names), []
     y = y or others.pop(0)
     # A value that the model derives from the others makes no maps of its own.
     fixed = [axis for axis in others if axis.name in grid.declared]

@@ -54,6 +54,7 @@ _SETTINGS: dict[Any, Any] = {
 _SMALL_TYPE: dict[Any, Any] = {
     **dict.fromkeys(("font.size", "axes.titlesize", "legend.fontsize"), 8),
     **dict.fromkeys(("xtick.labelsize", "ytick.labelsize"), 7),
+    "legend.handlelength": 2.3,
     "lines.linewidth": 1.1,
     "lines.markersize": 3.3,
     "axes.titlepad": 3,

@@ -141,6 +141,16 @@ def test_display_names_are_text_unless_they_ask_for_mathematics(tmp_path):
     assert (figure.axes[0].get_title(), figure.axes[0].get_xlabel()) == ("The plane, h = 0.1", "Hidden share")
 
 
+def test_a_misspelt_display_name_is_pointed_out(tmp_path):
+    run = make_run(tmp_path, grid(sigma2=[1, 2]), noisy(), names={"sigma": "Noise", "a": "A", "xyz": "Extra"})
+    assert notes_of(run.summary()) == ["[names] has sigma, which names nothing: did you mean sigma2?"]
+
+
+def test_files_on_an_axis_are_told_apart(tmp_path):
+    run = make_run(tmp_path, grid(graph=[f"my/data/{name}/edges.csv" for name in ("blogs", "cora")]), noisy())
+    assert [label.get_text() for label in run.plot().axes[0].get_xticklabels()] == ["blogs", "cora"]
+
+
 def test_mathematics_that_a_figure_cannot_draw_is_named(tmp_path):
     with pytest.raises(InputError, match="cannot draw the mathematics"):
         make_run(tmp_path, [{"n": 5}], noisy(), names={"a": {"math": r"\nonsense{"}}).plot()

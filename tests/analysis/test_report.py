@@ -75,6 +75,14 @@ def test_a_long_summary_is_cut_to_its_room_and_says_so(tmp_path, monkeypatch):
     assert "the first 200 of 300 grid points" in page.text
 
 
+def test_long_labels_shorten_the_tables_rather_than_swell_the_file(tmp_path, monkeypatch):
+    monkeypatch.setattr(report, "MOST_BYTES", 200_000)
+    points = grid(text=[f"{number}{'&' * 190}" for number in range(200)])
+    path = make_run(tmp_path, points, noisy(), ["a"], seeds=1).report()
+    assert path.stat().st_size < 200_000
+    assert "of 200 grid points" in Page(path).text
+
+
 def test_only_an_unedited_report_is_replaced_and_an_empty_run_has_one(tmp_path):
     run = make_run(tmp_path, grid(n=[1, 2]), lambda *cell: None, planned_rows=16)
     path = run.report()
