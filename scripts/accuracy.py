@@ -1,18 +1,22 @@
 """Print the accuracy of the `auto` regression estimator beside its baselines, as Markdown tables.
 
-    python scripts/accuracy.py [FOLDER] [--seeds N] [--sections NAME ...]
+    python scripts/accuracy.py [FOLDER] [--covariates FOLDER COLUMN ...] [--seeds N] [--sections NAME ...]
 
-Each subfolder of FOLDER holds a real graph as edges.csv and labels.csv (node, label).
+Each subfolder of FOLDER holds a real graph as edges.csv and labels.csv (node, label). A folder for
+--covariates holds edges.csv.gz and nodes.csv; each COLUMN is predicted from all the others.
 """
 
 import argparse
 import csv
 import tempfile
+import time
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import product
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from scipy.sparse.linalg import eigsh
 from scipy.spatial import cKDTree
 from scipy.stats import gmean
@@ -152,19 +156,69 @@ def real(folders: Iterable[Path]) -> None:
     print_row("Mean", *[""] * (len(BASELINES) + 2), float(np.mean(gains)))
 
 
+def with_covariates(folder: Path, columns: list[str]) -> None:
+    """R^2 on the hidden 40% of labels, over three splits. Nodes with no label are dropped."""
+    rivals = ["linear", "cohesion", "convolution", "residual-propagation"]
+    print_header(
+        "Label", *(f"`{name}`" for name in rivals), "No covariates", "Noise", "`auto`", "Coverage", "Seconds"
+    )
+    for column in columns:
+        nodes = pd.read_csv(folder / "nodes.csv", index_col="node").dropna(subset=column)
+        ends = pd.read_csv(folder / "edges.csv.gz").apply(nodes.index.get_indexer).to_numpy()
+        ends = ends[(ends >= 0).all(1)]
+        labels, x, rows = nodes.pop(column).to_numpy(), nodes.to_numpy(), []
+        for seed in range(3):
+            graph, rng = lpmsim.Graph.from_edges(len(x), *ends.T), np.random.default_rng(seed)
+            hidden, visible = rng.permutation(len(x))[int(0.6 * len(x)) :], labels.copy()
+            visible[hidden] = np.nan
+            started = time.process_time()
+            fit = lpmsim.fit_regression(graph, visible, covariates=x)
+            seconds = time.process_time() - started
+            others = [*((name, x) for name in rivals), ("auto", None), ("auto", rng.normal(size=x.shape))]
+            found = [
+                *(lpmsim.predict(graph, visible, name, covariates=given) for name, given in others),
+                fit.values,
+            ]
+            scores = [1 - np.mean((each - labels)[hidden] ** 2) / labels[hidden].var() for each in found]
+            rows.append([*scores, np.mean(((fit.lower <= labels) & (labels <= fit.upper))[hidden]), seconds])
+        print_row(f"{folder.name}, {column}", *np.mean(rows, axis=0))
+
+
+def few_labels(seeds: int) -> None:
+    """What `predict` prints, against what happens at the hidden nodes. R^2 is that of the pooled errors."""
+    print_header("Estimator", "Labels", "Printed R^2", "Hidden R^2", "Coverage")
+    for name, count in product(["enw-sp", "laplacian", "auto"], [10, 20, 50, 200]):
+        totals = []
+        for seed in range(seeds * (5 if count <= 20 else 2)):
+            sample = lpmsim.sample_lpm(400, 0.1, sigma2=2.0, seed=ROOT_SEED + seed)
+            labels, shown = sample.labels[count:], np.where(np.arange(400) < count, sample.labels, np.nan)
+            report = lpmsim.prediction_report(sample.graph, shown, name)
+            table, errors = report.table.to_pandas()[count:], report.scores["rmse"].to_numpy() ** 2
+            hidden = [np.mean((guess - labels) ** 2) for guess in (table["prediction"], np.nanmean(shown))]
+            totals.append(
+                [*errors[[0, -1]], *hidden, np.mean((table["lower"] <= labels) & (labels <= table["upper"]))]
+            )
+        printed, of_mean, hidden, hidden_of_mean, coverage = np.mean(totals, axis=0)
+        print_row(f"`{name}`", count, 1 - printed / of_mean, 1 - hidden / hidden_of_mean, coverage)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", nargs="?", type=Path)
     parser.add_argument("--seeds", type=int, default=20)
+    parser.add_argument("--covariates", nargs="+", metavar=("FOLDER", "COLUMN"))
     sections = {
         "figure-6": lambda: simulated(FIGURE_6, arguments.seeds),
         "others": lambda: simulated(OTHERS, arguments.seeds),
+        "few-labels": lambda: few_labels(arguments.seeds),
         "selection": lambda: selection_effect(arguments.seeds),
     }
     parser.add_argument("--sections", nargs="*", choices=sections, default=sections)
     arguments = parser.parse_args()
     for name in arguments.sections:
         sections[name]()
+    if arguments.covariates:
+        with_covariates(Path(arguments.covariates[0]), arguments.covariates[1:])
     if arguments.folder:
         real(sorted(path.parent for path in arguments.folder.glob("*/edges.csv")))
 

@@ -89,8 +89,11 @@ def auto(
 
     low, high = np.nanmin(labels), np.nanmax(labels)
     if ((labels > low) & (labels < high)).any() or y.known.sum() <= 2:
-        low, high = -np.inf, np.inf  # only two-valued labels are known to have bounds
-    values = values.clip(low, high)[original]
+        low, high = -np.inf, np.inf
+    else:  # two-valued labels have bounds, and no number of them makes either value certain
+        doubt = (high - low) / (y.known.sum() + 2)
+        values = values.clip(low + doubt, high - doubt)
+    values = values[original]
     estimates = np.where(covered[original], values, np.nan)
     margins = conformal_margins(estimates, labels, level)
     lower, upper = (values - margins).clip(low, high), (values + margins).clip(low, high)

@@ -10,6 +10,7 @@ from lpmsim.core.declarations import Size, Values, estimator
 from lpmsim.core.errors import InputError, NotApplicable
 from lpmsim.core.graph import Graph
 from lpmsim.core.options import Count, Dimension, NonNegative, Positive, Steps
+from lpmsim.core.replicate import shared
 from lpmsim.core.sample import DEFAULT_SETTING, Setting
 from lpmsim.geometry.hops import MOST_NODES, HopMethod, hop_distances
 from lpmsim.geometry.lar import lar_memory, lar_positions
@@ -29,6 +30,7 @@ from lpmsim.smoothing.windows import KERNELS, KernelName, Labels, as_lengths
 from lpmsim.tasks.regression.scoring import Prediction
 from lpmsim.tasks.regression.task import WithoutPositions
 
+_FEWEST_TO_SHARE = 500  # nodes; with fewer, keeping an average costs more than making it again
 _MOST_CHOSEN_DIMENSIONS = 4  # past it, averaging visits most pairs
 
 Disconnected = Literal["components", "skip"]
@@ -123,7 +125,10 @@ def nw_oracle(
     tau: Positive | None = None,
 ) -> Prediction:
     """Nadaraya-Watson on the true positions, equation (19)."""
-    return nw_on_embedding(_true_positions(graph.n, setting), labels, setting, kernel, tau, aligned=True)
+    # It does not see the edges, so cells that differ only in those can share it.
+    arguments = _true_positions(graph.n, setting), labels, Setting(setting.scoring), kernel, tau
+    average = partial(nw_on_embedding, aligned=True)
+    return shared(average, *arguments) if graph.n >= _FEWEST_TO_SHARE else average(*arguments)
 
 
 @estimator(loo=True, smooth=True, oracle=True, memory=_memory)

@@ -125,11 +125,13 @@ def _for_each_node(values: Any, n: int, name: str) -> np.ndarray:
     return array
 
 
-def mean_of_other_labels(labels: np.ndarray, nodes: np.ndarray) -> np.ndarray:
-    """For each of `nodes`, the mean of the known labels other than its own."""
+def mean_of_other_labels(labels: np.ndarray, nodes: np.ndarray) -> np.ndarray | float:
+    """For each of `nodes`, the mean of the known labels other than its own: one number, if none has one."""
     missing = np.isnan(labels)
     count = len(labels) - np.count_nonzero(missing)
-    mean = np.where(missing, 0.0, labels).sum() / max(count, 1)
+    mean = float(np.add.reduce(np.where(missing, 0.0, labels))) / max(count, 1)
+    if np.count_nonzero(missing[nodes]) == len(nodes):
+        return mean
     return mean - np.where(missing[nodes], 0.0, labels[nodes] - mean) / max(count - 1, 1)
 
 
@@ -227,7 +229,7 @@ class Scorer:
         )
         if guessed.any():
             _dots(left, truth[guessed], estimates[guessed], color="C1", marker="x", label="no prediction")
-            left.legend(handlelength=1)
+            left.legend(handlelength=1, frameon=True)
         if sample.positions is None or (prediction.positions is None and prediction.distances is None):
             right.set_axis_off()
         else:

@@ -81,7 +81,7 @@ def regression(
         _check_hiding(scoring, holdout not in (None, HOLDOUT), missing, one_node=True)
         targets = np.array([sample.target])
     else:
-        targets = (~np.isnan(labels if sample.f is None else sample.f)).nonzero()[0]
+        targets = np.isfinite(labels if sample.f is None else sample.f).nonzero()[0]
         if len(targets) < 2:
             raise InputError("node regression needs at least two known labels")
         if scoring == "holdout":
@@ -109,14 +109,17 @@ def _checked_data(sample: Sample, scoring: Scoring) -> tuple[Graph, np.ndarray]:
     if sample.graph is None or sample.labels is None:
         raise InputError("node regression needs a model that returns a graph and labels")
     n = sample.graph.n
-    for name in ("labels", "f", "positions", "covariates"):
-        if (values := getattr(sample, name)) is None:
-            continue
-        shape = (n,) if name in ("labels", "f") else (n, values.shape[1])
-        if values.shape != shape:
-            raise InputError(f"the model's {name} have shape {values.shape}: they should be {shape}")
-        if name != "positions" and np.count_nonzero(np.isinf(values)):
+    for name, values, axes in (
+        ("labels", sample.labels, 1),
+        ("f", sample.f, 1),
+        ("covariates", sample.covariates, 2),
+    ):
+        if values is not None and (values.ndim != axes or len(values) != n):
+            raise InputError(f"the model's {name} have shape {values.shape}, for a graph of {n} nodes")
+        if values is not None and np.count_nonzero(np.isinf(values)):
             raise InputError(f"the model's {name} hold an infinity")
+    if sample.positions is not None and len(sample.positions) != n:
+        raise InputError(f"the model has {len(sample.positions)} positions, for a graph of {n} nodes")
     if sample.f is None and scoring == "smooth":
         raise InputError('scoring = "smooth" needs the true f: a label would be scored against itself')
     return sample.graph, np.array(sample.labels, float)
@@ -138,7 +141,9 @@ def _hidden(
     """Those of the `candidates` whose labels are hidden, in increasing order."""
     count = held_out_count(share, len(candidates))
     if missing == "random":
-        return np.sort(rng.choice(candidates, count, replace=False, shuffle=False))
+        chosen = rng.choice(len(candidates), count, replace=False, shuffle=False)
+        chosen.sort()
+        return candidates[chosen]
     candidates = rng.permutation(candidates)  # so that ties fall at random
     if callable(missing):
         priority = _users_priority(missing, sample, share, rng)[candidates]
