@@ -96,8 +96,12 @@ def bp_oracle(graph: Graph, rng: np.random.Generator, truth: Sample) -> BlockFit
     if graph.edges == 0:
         return BlockFit.by_size(np.tile(shares, (graph.n, 1)), weights, rates)
     start = shares * rng.uniform(0.5, 1.5, (graph.n, k))
-    first = with_known_parameters(graph, weights, rates, shares, start / start.sum(axis=1, keepdims=True))
+    best = with_known_parameters(graph, weights, rates, shares, start / start.sum(axis=1, keepdims=True))
     # It may have found the classes under each other's names, and so with the wrong parameters.
-    names = linear_sum_assignment(np.eye(k)[theta.rows].T @ first[0], maximize=True)[1]
-    second = with_known_parameters(graph, weights, rates, shares, first[0][:, names])
-    return BlockFit.by_size(max(first, second, key=lambda run: run[1])[0], weights, rates)
+    names = linear_sum_assignment(np.eye(k)[theta.rows].T @ best[0], maximize=True)[1]
+    if not (
+        np.allclose(rates[np.ix_(names, names)], rates, atol=0) and np.allclose(shares[names], shares, 0.01)
+    ):
+        renamed = with_known_parameters(graph, weights, rates, shares, best[0][:, names])
+        best = max(best, renamed, key=lambda run: run[1])
+    return BlockFit.by_size(best[0], weights, rates)

@@ -337,7 +337,7 @@ def with_known_parameters(
     """Belief propagation alone, from these memberships. Returns the final ones, and the log-likelihood."""
     run, prior_of = Propagation(graph, _plain_baseline(graph, weights), start), np.zeros(graph.n, np.intp)
     log_priors, rates = np.log(np.maximum(shares, 1e-12))[None], np.maximum(rates, 1e-8 * rates.max() + 1e-30)
-    for _ in range(5 * _SWEEPS):
+    for _ in range(2 * _SWEEPS):
         likelihood, change = run.sweep(log_priors, prior_of, rates)
         if change < _CONVERGED / 10:  # from a blind start, the first changes are small too
             break

@@ -12,12 +12,13 @@ from lpmsim.tasks.graphon.block_search import k_means
 
 _DIRECT_NODES = 150  # up to here, a dense solver is the faster
 _TOLERANCE = 3e-3  # of an eigenvector's residual, relative to its eigenvalue
-_FIRST_COUNT = 6  # eigenpairs, when it is not known how many are wanted
+_SPARE = 2  # eigenpairs: without them the solver may stop before it has parted two close eigenvalues
+_FIRST_COUNT = 5  # eigenpairs, when it is not known how many are wanted
 _RESTARTS = 8  # of k-means
 
 
 def extreme_eigenpairs(
-    matrix: Any, count: int, which: Literal["LM", "LA"], rng: np.random.Generator, tol: float = _TOLERANCE
+    matrix: Any, count: int, which: Literal["LM", "LA"], rng: np.random.Generator
 ) -> Eigenpairs:
     """Those of largest magnitude (LM) or largest value (LA), the leading one first."""
     from scipy.sparse.linalg import eigsh
@@ -25,7 +26,7 @@ def extreme_eigenpairs(
     if matrix.shape[0] <= max(_DIRECT_NODES, 3 * count):
         values, vectors = np.linalg.eigh(matrix.toarray())
     else:
-        values, vectors = eigsh(matrix, count, which=which, tol=tol, rng=rng)
+        values, vectors = eigsh(matrix, count + _SPARE, which=which, tol=_TOLERANCE, rng=rng)
     order = np.argsort(-np.abs(values) if which == "LM" else -values)[:count]
     return Eigenpairs(values[order], vectors[:, order])
 
@@ -75,7 +76,7 @@ def bethe_hessian_vectors(graph: Graph, signs: np.ndarray, rng: np.random.Genera
         if count := int(np.sum(signs == sign)):
             # Shifted by r^2, so that the eigenvalues near 0 have a size for the tolerance to be relative to.
             negated = sign * r * graph.adjacency - diags_array(graph.degrees + 2 * r * r - 1.0)
-            vectors.append(extreme_eigenpairs(negated, count, "LA", rng, _TOLERANCE / 30).vectors)
+            vectors.append(extreme_eigenpairs(negated, count, "LA", rng).vectors)
     return np.hstack(vectors)
 
 
