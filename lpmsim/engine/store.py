@@ -32,6 +32,7 @@ WRITERS = 4  # threads, for sweeps whose rows come faster than one core can enco
 OPEN_SHARE = 0.05  # of the time that a sweep has run, for which a part takes further rows
 NEXT = f"{OWN_PREFIX}next"  # where a rewrite is staged; it counts from the moment that it has a manifest
 _SEAL = b"lpmsim"
+_IDENTITY = ["point", "seed", "estimator"]  # the columns that tell rows apart
 
 
 @dataclass(frozen=True)
@@ -44,8 +45,9 @@ class Part:
     def lacks(self) -> list[str]:
         return self.entry.lacks if self.entry else []
 
-    def read(self, columns: Sequence[str] | None = None) -> pa.Table:
-        with self._opened() as file:
+    def read(self, columns: Sequence[str] | None = None, coded: Sequence[str] | None = None) -> pa.Table:
+        """The `coded` columns come as dictionaries, which is faster for text that repeats."""
+        with self._opened(coded) as file:
             return file.read(columns).replace_schema_metadata()
 
     def count(self) -> int:
@@ -53,9 +55,11 @@ class Part:
             return int(file.metadata.num_rows)
 
     @contextmanager
-    def _opened(self) -> Iterator[pq.ParquetFile]:
+    def _opened(self, coded: Sequence[str] | None = None) -> Iterator[pq.ParquetFile]:
         try:
-            with pq.ParquetFile(self.path if self.content is None else self.content) as file:
+            with pq.ParquetFile(
+                self.path if self.content is None else self.content, read_dictionary=coded
+            ) as file:
                 seal = (file.metadata.metadata or {}).get(_SEAL)
                 if seal != (self.entry and _seal(self.entry, file.metadata.num_rows)):
                     raise _stray(self.path)
@@ -143,29 +147,33 @@ def _read_manifest(path: Path, parts: list[Path]) -> Manifest:
 
 def _unlisted_parts(manifest: Manifest, paths: list[Path]) -> list[Part]:
     """Format 1 listed no parts, so they are judged by their names, columns and rows."""
-    parts, labels = [Part(path, None) for path in paths], pa.array(manifest.variants, pa.string())
+    parts, tables, schema = [Part(path, None) for path in paths], [], manifest.row_schema
     for part in parts:
-        if not re.fullmatch(r"results/part-\d+\.parquet", f"{part.path.parent.name}/{part.path.name}"):
+        tables.append(part.read(_IDENTITY, coded=["estimator"]))
+        labels = {label for chunk in tables[-1]["estimator"].chunks for label in chunk.dictionary.to_pylist()}
+        named = re.fullmatch(r"results/part-\d+\.parquet", f"{part.path.parent.name}/{part.path.name}")
+        if not (named and labels <= manifest.variants.keys() and pq.read_schema(part.path).equals(schema)):
             raise _stray(part.path)
-        known = pc.all(pc.is_in(part.read(["estimator"])["estimator"], labels), min_count=0).as_py()
-        if not known or not pq.read_schema(part.path).equals(manifest.row_schema):
-            raise _stray(part.path)
-    for part, first in zip(parts, first_copies(parts), strict=True):
-        if not first.all():
-            raise _stray(part.path)
+    if tables and not np.diff(np.sort(_row_keys(pa.concat_tables(tables)))).all():
+        raise _stray(next(p for p, first in zip(paths, first_copies(parts), strict=True) if not first.all()))
     return parts
+
+
+def _row_keys(rows: pa.Table) -> np.ndarray:
+    """One number for each grid point, replicate and estimator."""
+    key = rows["seed"].to_numpy()
+    for column in (rows["point"].dictionary_encode(), rows["estimator"]):
+        codes = column.combine_chunks()
+        key = key * len(codes.dictionary) + codes.indices.to_numpy()
+    return key
 
 
 def first_copies(parts: Sequence[Part]) -> list[np.ndarray]:
     """For each part, the rows to keep so that each counts once: the first copy, unless it alone failed."""
-    tables = [part.read(["point", "seed", "estimator", "status"]) for part in parts]
+    tables = [part.read([*_IDENTITY, "status"], coded=["estimator"]) for part in parts]
     if not tables:
         return []
-    rows = pa.concat_tables(tables)
-    key = rows["seed"].to_numpy()
-    for column in ("point", "estimator"):
-        values = pc.unique(rows[column])
-        key = key * len(values) + pc.index_in(rows[column], values).to_numpy()
+    key = _row_keys(rows := pa.concat_tables(tables))
     order = np.argsort(2 * key + pc.equal(rows["status"], "failed").to_numpy(), kind="stable")
     first = np.zeros(len(key), bool)
     first[order] = np.diff(key[order], prepend=-1) != 0
