@@ -26,6 +26,8 @@ class FactoredMatrix:
     (array([0.25, 0.25]), (50, 50))
     """
 
+    _BAND = 32  # the fewest rows that are expanded at a time
+
     @property
     def shape(self) -> tuple[int, int]:
         raise NotImplementedError
@@ -41,7 +43,7 @@ class FactoredMatrix:
     def __call__(self) -> np.ndarray:
         n = self.shape[0]
         require_dense(n, "a dense theta", _ASK_FOR_ENTRIES)
-        theta, nodes, step = np.empty((n, n)), np.arange(n), max(32, _ENTRIES_AT_ONCE // n)
+        theta, nodes, step = np.empty((n, n)), np.arange(n), max(self._BAND, _ENTRIES_AT_ONCE // n)
         for start in range(0, n, step):  # one triangle is mirrored, so rounding cannot break the symmetry
             band = slice(start, start + step)
             values = self.between(nodes[band], nodes[: start + step])
@@ -163,14 +165,6 @@ def probabilities_at(theta: Callable[[], np.ndarray], first: np.ndarray, second:
         part = slice(start, start + _ENTRIES_AT_ONCE)
         values[part] = theta.at(first[part], second[part])
     return values
-
-
-def probabilities(matrix: np.ndarray) -> np.ndarray:
-    """The nearest symmetric matrix within [0, 1] that has a zero diagonal."""
-    theta = matrix + matrix.T
-    theta *= 0.5
-    np.fill_diagonal(theta, 0)
-    return theta.clip(0, 1, out=theta)
 
 
 @dataclass(frozen=True)

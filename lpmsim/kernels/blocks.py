@@ -12,8 +12,8 @@ import numpy as np
 from lpmsim.kernels.jit import fast_kernel, inline, kernel
 
 Tally = tuple[np.ndarray, np.ndarray, np.ndarray]
-_SWEEPS = 100
 _LAUNCH_SCANS = 5
+_TILE = 64
 
 
 @kernel
@@ -60,14 +60,14 @@ def _own_gain(inside: float, link: float, size: float) -> float:
 
 
 @fast_kernel
-def descend(indptr: np.ndarray, indices: np.ndarray, labels: np.ndarray, k: int) -> Tally:
+def descend(indptr: np.ndarray, indices: np.ndarray, labels: np.ndarray, k: int, sweeps: int) -> Tally:
     """Move one node at a time to its best class, in place, until sweeps stop lowering the squared error."""
     links, edges, sizes = tally(indptr, indices, labels, k)
     inverse, before, after = np.zeros(k), np.zeros(k), np.zeros(k)
     for c in range(k):
         inverse[c] = 1 / max(sizes[c], 1.0)
     rounding = 1e-12 * (len(indices) + 1)
-    for _ in range(_SWEEPS):
+    for _ in range(sweeps):
         improvement = 0.0
         for node in range(len(labels)):
             old = labels[node]
@@ -97,6 +97,85 @@ def descend(indptr: np.ndarray, indices: np.ndarray, labels: np.ndarray, k: int)
         if improvement <= 1e-4 * len(indices) / len(labels):
             break
     return links, edges, sizes
+
+
+@inline
+def _redraw(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    labels: np.ndarray,
+    state: Tally,
+    node: int,
+    per_edge: np.ndarray,
+    per_pair: np.ndarray,
+    base: np.ndarray,
+    weights: np.ndarray,
+    rng: np.random.Generator,
+) -> float:
+    """Redraw one label. The classes' `weights` are left in place, and their sum is returned.
+
+    A class's log weight adds `per_edge` for each of the node's edges and `per_pair` for each of its pairs.
+    `base` holds the latter sum over all nodes, and is kept up to date.
+    """
+    links, edges, sizes = state
+    old, k = labels[node], len(sizes)
+    for b in range(k):
+        weights[b] = base[b] - per_pair[old, b]
+    for c in range(k):
+        if links[node, c]:
+            link = float(links[node, c])
+            for b in range(k):
+                weights[b] += link * per_edge[c, b]
+    top, total = weights[0], 0.0
+    for b in range(k):
+        top = max(top, weights[b])
+    for b in range(k):
+        weights[b] = math.exp(weights[b] - top) if weights[b] > top - 25 else 0.0
+        total += weights[b]
+    new, left = 0, rng.random() * total - weights[0]
+    while new < k - 1 and left >= 0:
+        new += 1
+        left -= weights[new]
+    if new != old:
+        _shift(links, edges, sizes, node, old, -1.0)
+        _shift(links, edges, sizes, node, new, 1.0)
+        _relabel(indptr, indices, labels, links, node, new)
+        for b in range(k):
+            base[b] += per_pair[new, b] - per_pair[old, b]
+    return total
+
+
+@fast_kernel
+def average_memberships(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    labels: np.ndarray,
+    k: int,
+    burn_in: int,
+    sweeps: int,
+    rng: np.random.Generator,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Redraw labels in place by their Bernoulli likelihood. Returns the mean memberships and levels."""
+    n = len(labels)
+    state = tally(indptr, indices, labels, k)
+    _, edges, sizes = state
+    memberships, levels = np.zeros((n, k)), np.zeros((k, k))
+    per_edge, per_pair, base, weights = np.zeros((k, k)), np.zeros((k, k)), np.zeros(k), np.zeros(k)
+    for sweep in range(burn_in + sweeps):
+        counted = (sweep >= burn_in) / sweeps
+        for a in range(k):
+            base[a] = math.log(sizes[a] + 1)
+            for b in range(k):
+                level = (edges[a, b] + len(indices) / n / n) / (sizes[a] * (sizes[b] - (a == b)) + 1)
+                levels[a, b] += counted * level
+                per_pair[a, b] = math.log(1 - level + 1e-12)
+                per_edge[a, b] = math.log(level + 1e-12) - per_pair[a, b]
+                base[a] += sizes[b] * per_pair[a, b]
+        for node in range(n):
+            total = _redraw(indptr, indices, labels, state, node, per_edge, per_pair, base, weights, rng)
+            for b in range(k):
+                memberships[node, b] += counted / total * weights[b]
+    return memberships, levels
 
 
 @kernel
@@ -157,41 +236,23 @@ def redraw_labels(
     indptr: np.ndarray,
     indices: np.ndarray,
     labels: np.ndarray,
+    state: Tally,
     levels: np.ndarray,
     sigma2: float,
     rng: np.random.Generator,
-) -> Tally:
-    """One Gibbs sweep given Q, in place. Every class keeps at least two nodes."""
+) -> None:
+    """One Gibbs sweep given Q, on `labels` and their `state` in place. No class falls below two nodes."""
     k = len(levels)
-    links, edges, sizes = tally(indptr, indices, labels, k)
-    per_edge, per_pair, weights = np.zeros((k, k)), np.zeros((k, k)), np.zeros(k)
+    sizes = state[2]
+    per_edge, per_pair, base, weights = np.zeros((k, k)), np.zeros((k, k)), np.zeros(k), np.zeros(k)
     for a in range(k):
         for b in range(k):
             per_edge[a, b] = (levels[a, b] + levels[b, a]) / sigma2
-            per_pair[a, b] = (levels[a, b] ** 2 + levels[b, a] ** 2) / (2 * sigma2)
+            per_pair[a, b] = -(levels[a, b] ** 2 + levels[b, a] ** 2) / (2 * sigma2)
+            base[a] += sizes[b] * per_pair[a, b]
     for node in range(len(labels)):
-        if sizes[labels[node]] <= 2:
-            continue
-        _shift(links, edges, sizes, node, labels[node], -1.0)
-        for b in range(k):
-            weights[b] = 0.0
-        for c in range(k):
-            link, size = float(links[node, c]), sizes[c]
-            for b in range(k):
-                weights[b] += link * per_edge[c, b] - size * per_pair[c, b]
-        top, total = weights[0], 0.0
-        for b in range(k):
-            top = max(top, weights[b])
-        for b in range(k):
-            if weights[b] > top - 40:
-                total += math.exp(weights[b] - top)
-            weights[b] = total
-        new, threshold = 0, rng.random() * total
-        while new < k - 1 and weights[new] <= threshold:
-            new += 1
-        _shift(links, edges, sizes, node, new, 1.0)
-        _relabel(indptr, indices, labels, links, node, new)
-    return links, edges, sizes
+        if sizes[labels[node]] > 2:
+            _redraw(indptr, indices, labels, state, node, per_edge, per_pair, base, weights, rng)
 
 
 @inline
@@ -209,56 +270,63 @@ def propose_split(
     indptr: np.ndarray,
     indices: np.ndarray,
     labels: np.ndarray,
-    k: int,
+    state: Tally,
     i: int,
     j: int,
     sigma2: float,
     rng: np.random.Generator,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
+) -> tuple[np.ndarray, float]:
     """Share the classes of i and j between the two, by restricted Gibbs scans from a random start.
 
-    If they have one class, j founds class k. Otherwise the last scan is steered back to `labels`.
-    Returns the labels, their `edges` and `sizes`, and the log probability of the last scan.
+    If they have one class, j founds the last class of `state`, which is empty. Otherwise the last scan is
+    steered back to `labels`. Returns the labels, which `state` follows, and the last scan's log probability.
     """
+    links, edges, sizes = state
     splitting = labels[i] == labels[j]
-    a, b = int(labels[i]), k if splitting else int(labels[j])
+    a, b = int(labels[i]), len(sizes) - 1 if splitting else int(labels[j])
     shared = labels.copy()
-    for node in range(len(labels)):
-        if labels[node] == a or labels[node] == b:
-            shared[node] = a if rng.random() < 0.5 else b
-    shared[i], shared[j] = a, b
-    links, edges, sizes = tally(indptr, indices, shared, k + splitting)
+    _shift(links, edges, sizes, j, shared[j], -1.0)
+    _shift(links, edges, sizes, j, b, 1.0)
+    _relabel(indptr, indices, shared, links, j, b)
     log_probability = 0.0
-    for scan in range(_LAUNCH_SCANS + 1):
+    for scan in range(_LAUNCH_SCANS + 2):
         for node in range(len(labels)):
             if node in (i, j) or (shared[node] != a and shared[node] != b):
                 continue
             _shift(links, edges, sizes, node, shared[node], -1.0)
-            gap = _join_gain(links, edges, sizes, node, b) - _join_gain(links, edges, sizes, node, a)
-            against_a = gap / (2 * sigma2)
+            against_a = 0.0
+            if scan > 0:
+                gap = _join_gain(links, edges, sizes, node, b) - _join_gain(links, edges, sizes, node, a)
+                against_a = gap / (2 * sigma2)
             new = a if rng.random() * (1 + math.exp(against_a)) < 1 else b
-            if scan == _LAUNCH_SCANS:
+            if scan > _LAUNCH_SCANS:
                 new = new if splitting else int(labels[node])
                 against = against_a if new == a else -against_a
                 log_probability -= max(against, 0.0) + math.log1p(math.exp(-abs(against)))
             _shift(links, edges, sizes, node, new, 1.0)
             _relabel(indptr, indices, shared, links, node, new)
-    return shared, edges, sizes, log_probability
+    return shared, log_probability
 
 
 @kernel
-def mean_of_block_matrices(levels: np.ndarray, labelings: np.ndarray) -> np.ndarray:
-    """The mean over t of the symmetric matrices levels[t, labelings[t, i], labelings[t, j]]."""
-    draws, n = labelings.shape
-    mean = np.zeros((n, n))
-    for i in range(n):
+def mean_of_block_matrices(levels: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """The mean over t of the matrices levels[t, rows[t, i], columns[t, j]]."""
+    draws, k, width = len(levels), levels.shape[1], columns.shape[1]
+    mean, sums = np.zeros((rows.shape[1], width)), np.zeros((rows.shape[1], _TILE))
+    spread = np.zeros((k, _TILE))  # each class's row, so that a node's is added with no look-ups
+    for start in range(0, width, _TILE):
+        count = min(_TILE, width - start)
         for t in range(draws):
-            row = levels[t, labelings[t, i]]
-            for j in range(i + 1):
-                mean[i, j] += row[np.uint32(labelings[t, j])]
-        for j in range(i + 1):
-            mean[i, j] /= draws
-            mean[j, i] = mean[i, j]
+            for a in range(k):
+                for j in range(count):
+                    spread[a, j] = levels[t, a, columns[t, start + j]]
+            for i in range(len(mean)):
+                own = rows[t, i]
+                for j in range(_TILE):
+                    sums[i, j] += spread[own, j]
+        for i in range(len(mean)):
+            for j in range(count):
+                mean[i, start + j], sums[i, j] = sums[i, j] / draws, 0.0
     return mean
 
 

@@ -11,8 +11,11 @@ from lpmsim.geometry.eigenpairs import Eigenpairs
 from lpmsim.kernels.blocks import descend, improve_classes, seed_classes, tally
 
 MAX_CHOSEN = 64
+LARGE_NODES = 2000  # past this, a search that only gives a start is rough
 _LEVEL_COST = 0.7  # less fits noise on nearly flat graphons, and more blurs steep ones
 _DIMENSIONS = 64
+_SPECTRUM_WORK = 10**8  # nodes times the square of the number of eigenpairs
+_SWEEPS, _ROUGH_SWEEPS = 100, 6
 _DIRECT_SIZE = 100  # up to here, all eigenpairs cost less than a few
 
 
@@ -114,19 +117,28 @@ class Spectrum(NamedTuple):
     pairs: Eigenpairs
     scale: np.ndarray
     edge: float  # of the noise's eigenvalues
+    margin: float  # the factor by which they may pass it, the more the sparser the graph
 
     @classmethod
-    def of(cls, graph: Graph, rng: np.random.Generator, most: int, least: int = 8) -> "Spectrum":
+    def of(
+        cls, graph: Graph, rng: np.random.Generator, most: int = _DIMENSIONS, least: int = 8
+    ) -> "Spectrum":
+        """From `least` to `most` of them, or fewer than `most` on a very small or a very large graph."""
+        most = int(min(most, max(4, min(graph.n // 4, math.sqrt(_SPECTRUM_WORK / graph.n)))))
         matrix, scale = scaled_adjacency(graph)
         total, rank = float(np.square(matrix.data).sum()), min(least, most)
-        # In a sparse graph the noise's own eigenvalues pass its edge.
         margin = 1.05 + 0.5 * graph.n / max(1, 2 * graph.edges)
         while True:
             pairs = rough_eigenpairs(matrix, rank, rng)
             edge = 2 * math.sqrt(max(0.0, total - pairs.values @ pairs.values) / max(1, graph.n - rank))
             if abs(pairs.values[-1]) <= margin * edge or rank >= most:
-                return cls(pairs, scale, edge)
-            rank = min(2 * rank, most)
+                return cls(pairs, scale, edge, margin)
+            rank = min(3 * rank, most)
+
+    @property
+    def signals(self) -> np.ndarray:
+        """The eigenvalues that stand out."""
+        return self.pairs.values[np.abs(self.pairs.values) > self.margin * self.edge]
 
     def shrunk(self, cut: float) -> LowRankMatrix:
         """The estimate from the eigenvalues past `cut` times the edge, each less what noise adds to it."""
@@ -201,13 +213,33 @@ class Partition(NamedTuple):
         deviance = bernoulli_cost(self.edges, pair_counts(self.sizes)) / 2
         return deviance + _LEVEL_COST * self.k**2 + label_cost(self.sizes)
 
+    def joining(self, kept: int, dropped: int) -> "Partition":
+        """With class `dropped` inside the lower class `kept`."""
+        renamed = np.arange(self.k, dtype=np.int32)
+        renamed[dropped], renamed[dropped + 1 :] = kept, renamed[dropped:-1].copy()
+        members = np.eye(self.k - 1)[renamed]
+        return Partition(renamed.take(self.labels), members.T @ self.edges @ members, self.sizes @ members)
+
 
 class BlockSearch:
-    """Searches on one graph. They share its spectral coordinates."""
+    """Searches on one graph. They share its spectral coordinates.
 
-    def __init__(self, graph: Graph, rng: np.random.Generator, restarts: int = 0) -> None:
-        self.graph, self.rng, self.restarts = graph, rng, restarts
-        self.points, self.signals = np.zeros((graph.n, 0)), 0
+    rough: for a start that will be refined. Descents stop early, and so does the search on a smooth graphon,
+        where there are more classes than eigenvalues and no one k is right.
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        rng: np.random.Generator,
+        restarts: int = 0,
+        spectrum: Spectrum | None = None,
+        rough: bool = False,
+    ) -> None:
+        self.graph, self.rng, self.restarts, self.rough = graph, rng, restarts, rough
+        self.points, self.signals = (
+            _as_points(graph, spectrum.pairs) if spectrum else (np.zeros((graph.n, 0)), 0)
+        )
 
     def with_classes(self, k: int) -> Partition:
         """The partition into k classes with the least squared error that the search finds."""
@@ -233,13 +265,14 @@ class BlockSearch:
             if self.signals == self.points.shape[1] < k:
                 self._embed(max(8, 2 * self.signals))
             dimensions = min(k, max(2, self.signals))
-            starts = [k_means(self.points[:, :dimensions], k, self.rng) for _ in range(1 + self.restarts)]
+            fresh = 0 if self._is_hurried(best) else 1 + self.restarts
+            starts = [k_means(self.points[:, :dimensions], k, self.rng) for _ in range(fresh)]
             starts.append(self._split(found[-1], k))
             found.append(_best([self._descend(labels, k) for labels in starts]))
             best = min(best, found[-1], key=lambda partition: partition.cost)
         # Merging down from above fills the gaps between the steps, and mends classes that were cut in two.
         above = next((partition for partition in found if partition.k > best.k), best)
-        while above.k > max(2, 0.8 * best.k):
+        while above.k > max(2, 0.8 * best.k) and not self._is_hurried(best):
             above = self._merged(above)
             found.append(above)
         return found
@@ -247,13 +280,18 @@ class BlockSearch:
     def chosen(self, k_max: int = MAX_CHOSEN) -> Partition:
         return min(self.path(k_max), key=lambda partition: partition.cost)
 
+    def _is_hurried(self, best: Partition) -> bool:
+        return self.rough and best.k > self.signals + 1
+
     def _embed(self, dimensions: int) -> None:
         dimensions = min(dimensions, _DIMENSIONS, self.graph.n)
         if dimensions > self.points.shape[1]:
             self.points, self.signals = spectral_points(self.graph, dimensions, self.rng)
 
     def _descend(self, labels: np.ndarray, k: int) -> Partition:
-        _, edges, sizes = descend(self.graph.indptr, self.graph.indices, labels, k)
+        _, edges, sizes = descend(
+            self.graph.indptr, self.graph.indices, labels, k, _ROUGH_SWEEPS if self.rough else _SWEEPS
+        )
         return Partition(labels, edges, sizes)
 
     def _polished(self, best: Partition) -> Partition:
@@ -276,12 +314,7 @@ class BlockSearch:
         losses = (lengths[:, None] + lengths - 2 * rows @ rows.T) / (1 / sizes[:, None] + 1 / sizes)
         losses[np.tril_indices(partition.k)] = np.inf
         kept, dropped = np.unravel_index(np.argmin(losses), losses.shape)
-        return self._descend(merged_labels(partition.labels, int(kept), int(dropped)), partition.k - 1)
-
-
-def merged_labels(labels: np.ndarray, kept: int, dropped: int) -> np.ndarray:
-    merged = np.where(labels == dropped, np.int32(kept), labels)
-    return merged - (merged > dropped)
+        return self._descend(partition.joining(int(kept), int(dropped)).labels, partition.k - 1)
 
 
 def _best(partitions: list[Partition]) -> Partition:

@@ -17,8 +17,8 @@ from lpmsim.core.sample import Sample
 from lpmsim.geometry.eigenpairs import leading_eigenpairs
 from lpmsim.kernels.jit import in_threads, one_blas_thread
 from lpmsim.kernels.neighbourhoods import pair_hops, walk_sums
-from lpmsim.tasks.communities.fit import fit_blocks
-from lpmsim.tasks.graphon.block_search import Spectrum
+from lpmsim.tasks.communities.fit import blocks_from_vectors
+from lpmsim.tasks.graphon.block_search import Spectrum, density
 from lpmsim.tasks.links.task import HOLDOUT, are_edges, edges_of, without
 
 EXACT_KATZ_NODES = 3000
@@ -33,6 +33,7 @@ _HOP_BUDGET, _MOST_HOPS = 2000, 20
 _RANKS = 16, 64  # between these, at most as many eigenvectors as the mean degree
 _CUT = 1.1  # times the edge of the noise's eigenvalues
 _MOST_CLASSES, _MOST_BLOCK_WORK = 12, 2e6  # the work is classes times edges
+_BLOCK_SWEEPS = 20
 # Its network.
 _UNITS, _STEPS, _BATCH, _RATE = 32, 1000, 256, 0.02
 _DECAY, _PRIOR = 3e-4, 5.0  # weight decay is the first, plus the second over the number of examples
@@ -164,27 +165,32 @@ def _without_learning(graph: Graph, pairs: np.ndarray, rng: np.random.Generator)
 def _examples(
     graph: Graph, classes: int, hidden: np.ndarray, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Hidden edges and random non-edges: their features, their outcomes, and their log odds of being drawn.
-
-    Uniform non-edges alone would seldom look like edges, and teach little about the top of the ranking.
-    """
+    """Hidden edges and random non-edges: their features, outcomes, and log odds of being drawn."""
     seen, edges = without(graph, hidden), hidden[:_MOST_EDGES]
-    vacant = 1 - graph.edges / (graph.n * (graph.n - 1) / 2)
-    counts = np.ceil(_DRAWS * len(edges) / max(vacant, 0.05)).astype(int)
-    uniform = rng.integers(seen.n, size=(counts[0], 2))
-    by_degree = rng.choice(seen.indices, (counts[1], 2))
+    counts = np.ceil(_DRAWS * len(edges) / max(1 - density(graph), 0.05)).astype(int)
+    pairs = np.vstack([edges, drawn_non_edges(graph, seen, counts, rng)])
+    offsets = np.log(len(edges) / len(hidden) / expected_draws(seen, pairs, counts))
+    return Features(seen, rng, classes).of(pairs), np.arange(len(pairs)) < len(edges), offsets
+
+
+def drawn_non_edges(graph: Graph, seen: Graph, counts: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The non-edges among so many pairs drawn uniformly, by degree, and through a neighbour in `seen`.
+
+    Uniform ones alone would seldom look like the edges of a sparse graph.
+    """
     middles = rng.choice(seen.indices, (counts[2], 1))
     near = seen.indices[seen.indptr[middles] + rng.integers(seen.degrees[middles], size=(counts[2], 2))]
-    drawn = np.vstack([uniform, by_degree, near])
-    pairs = np.vstack([edges, drawn[(drawn[:, 0] != drawn[:, 1]) & ~are_edges(graph, drawn)]])
-    ends = 2 * seen.edges
-    chances = [
-        np.full(len(pairs), 1 / seen.n**2),
-        seen.degrees[pairs].prod(axis=1) / ends**2,
-        resource_allocation(seen, pairs, rng) / ends,
-    ]
-    offsets = np.log(len(edges) / len(hidden) / (2 * counts @ chances))
-    return Features(seen, rng, classes).of(pairs), np.arange(len(pairs)) < len(edges), offsets
+    pairs = np.vstack(
+        [rng.integers(seen.n, size=(counts[0], 2)), rng.choice(seen.indices, (counts[1], 2)), near]
+    )
+    return pairs[(pairs[:, 0] != pairs[:, 1]) & ~are_edges(graph, pairs)]
+
+
+def expected_draws(seen: Graph, pairs: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """How often `drawn_non_edges` would draw each pair, either way round."""
+    ends, product = 2 * seen.edges, seen.degrees[pairs].prod(axis=1)
+    near = _walks(seen, pairs, step_chances(seen), 1) * product / ends if counts[2] else 0.0
+    return 2 * (counts[0] / seen.n**2 + counts[1] * product / ends**2 + counts[2] * near)
 
 
 class Features:
@@ -217,7 +223,7 @@ class Features:
         self.classes = classes or (signals if blocky else 1)
         self._memberships = self._affinities = np.ones((graph.n, 1))
         if self.classes > 1:
-            blocks = fit_blocks(graph, rng, self.classes)
+            blocks = blocks_from_vectors(graph, spectrum.pairs.vectors[:, : self.classes], rng, _BLOCK_SWEEPS)
             self._memberships = blocks.memberships
             self._affinities = blocks.memberships @ blocks.rates * (2 * graph.edges)
 

@@ -60,7 +60,7 @@ def test_marginal_integrates_the_stated_prior_on_q():
 
 
 def test_partition_counts():
-    assert np.exp(log_partition_counts(7)) == pytest.approx([0, 1, 56, 105])
+    assert np.exp(log_partition_counts(7, 3)) == pytest.approx([0, 1, 56, 105])
 
 
 @pytest.mark.parametrize("model", [{"k": 5}, {"k": 2, "within": 0.1, "between": 0.02}])
@@ -85,11 +85,29 @@ def test_intervals_cover_at_their_level():
 
 
 def test_mean_and_intervals_agree_with_the_draws():
-    fit = estimate_graphon(sbm(default_rng(0), n=50, k=2, within=0.7).graph, "bayes", draws=300)
+    fit = estimate_graphon(sbm(default_rng(0), n=50, k=2, within=0.6, between=0.15).graph, "bayes", draws=300)
     assert len(fit.estimate.levels) > 2
     thetas = np.array([draw() for draw in fit.posterior.draws])
     assert np.allclose(fit.posterior.interval(0.5), np.quantile(thetas, [0.25, 0.75], axis=0))
     assert np.abs(fit.theta - thetas.mean(axis=0)).max() < 0.02
+
+
+def test_a_mean_that_stays_a_list_of_draws_is_the_same(monkeypatch):
+    graph = sbm(default_rng(0), n=150, k=3, within=0.45).graph
+    merged = estimate_graphon(graph, "bayes", chains=2, draws=20)
+    monkeypatch.setattr("lpmsim.tasks.graphon.bayes._MOST_GROUPS", 0)
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    listed = estimate_graphon(graph, "bayes", chains=2, draws=20)
+    levels, labelings = listed.estimate.levels, listed.estimate.labelings
+    expected = np.mean(
+        [each[labels][:, labels] for each, labels in zip(levels, labelings, strict=True)], axis=0
+    )
+    for fit in merged, listed:
+        assert np.allclose(fit.theta, expected * (1 - np.eye(150)))
+        assert np.allclose(fit.at([0, 5], [9, 140]), expected[[0, 5], [9, 140]])
+    assert np.array_equal(
+        listed.posterior.interval(0.5, [7, 2])[1], listed.posterior.interval(0.5)[1][[7, 2]][:, [7, 2]]
+    )
 
 
 def test_r_hat_shows_chains_that_disagree():

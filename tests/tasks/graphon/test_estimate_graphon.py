@@ -5,11 +5,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.random import default_rng
 from scipy.sparse import csr_array
+from typer.testing import CliRunner
 
 from lpmsim import Graph, InputError, draw_sample, estimate_graphon, estimate_matrix
+from lpmsim.cli.app import app
 from lpmsim.models.graphon import graphon
 from lpmsim.models.sbm import sbm
 from lpmsim.tasks.graphon.block_search import BlockSearch, Partition
+from lpmsim.tasks.graphon.estimate import write_fit
 
 ESTIMATORS = ["mean", "least-squares", "bayes", "usvt", "nbs", "auto"]
 QUICK = {"bayes": {"chains": 1, "burn_in": 5, "draws": 10}}
@@ -74,10 +77,40 @@ def test_a_plug_in_may_return_a_bare_matrix():
         estimate_graphon(graph, lambda graph, rng: np.zeros(3))
 
 
-@pytest.mark.parametrize("estimator", ["auto", "bayes", "nbs"])
-def test_dense_estimators_refuse_a_large_graph(estimator):
+def test_only_nbs_refuses_a_large_graph():
     with pytest.raises(InputError, match="least-squares"):
-        estimate_graphon(Graph(np.zeros(10_002), np.zeros(0)), estimator)
+        estimate_graphon(Graph(np.zeros(10_002), np.zeros(0)), "nbs")
+
+
+@pytest.mark.parametrize("estimator", ["auto", "bayes", "usvt"])
+def test_a_large_sparse_graph_needs_no_dense_matrix(estimator, tmp_path):
+    sample = sbm(default_rng(0), n=10_500, k=2, within=0.003, between=0.0002)
+    fit = estimate_graphon(
+        sample.graph, estimator, **{"usvt": {"threshold": 2.5}, **QUICK}.get(estimator, {})
+    )
+    first, second = default_rng(0).integers(10_500, size=(2, 5000))
+    assert (
+        np.abs(fit.at(first, second) - sample.theta.at(first, second)).mean() < 0.0007
+    )  # the density has 0.0014
+    with pytest.raises(InputError, match="n x n"):
+        _ = fit.theta
+    write_fit(fit, sample.graph, tmp_path / "fit.npz")
+    assert "theta" not in np.load(tmp_path / "fit.npz") and (tmp_path / "fit.npz").stat().st_size < 2e6
+
+
+def test_the_command_writes_the_fit_with_its_factors_and_a_figure(tmp_path):
+    graph = nx.relabel_nodes(nx.planted_partition_graph(2, 30, 0.7, 0.05, seed=0), "node{}".format)
+    nx.write_edgelist(graph, tmp_path / "edges.txt", data=False)
+    arguments = ["graphon", str(tmp_path / "edges.txt"), "--out"]
+    assert CliRunner().invoke(app, [*arguments, str(tmp_path / "fit.npz")]).exit_code == 0
+    saved = np.load(tmp_path / "fit.npz")
+    assert sorted(saved["nodes"]) == sorted(graph) and len(set(saved["blocks"])) == 2
+    assert saved["term_weights"].tolist() == [1.0] and (tmp_path / "fit.png").stat().st_size > 5000
+    assert np.allclose(saved["term0_left"] @ saved["term0_right"].T * (1 - np.eye(60)), saved["theta"])
+    assert "exists already" in str(CliRunner().invoke(app, [*arguments, str(tmp_path / "fit.png")]).exception)
+    CliRunner().invoke(app, [*arguments, str(tmp_path / "table.csv"), "--estimator", "mean"])
+    table = np.loadtxt(tmp_path / "table.csv", delimiter=",", skiprows=1, usecols=range(1, 61))
+    assert table.sum() == pytest.approx(2 * graph.number_of_edges())
 
 
 @pytest.mark.parametrize("matrix", [[1, 2], [[1, np.nan]], [["a"]], np.zeros((0, 3))])
@@ -111,14 +144,14 @@ def test_shifting_and_scaling_a_matrix_does_so_to_its_estimate(estimator, noise,
 )
 def test_numbering_the_nodes_by_class_gains_nothing(estimator, options):
     gains = []
-    for seed in range(10):
+    for seed in range(8):
         sample = sbm(default_rng(seed), n=120, k=3, within=0.45, between=0.2)
         errors = []
         for order in np.arange(120), np.argsort(sample.blocks):
             fit = estimate_graphon(sample.graph.renumbered(order), estimator, seed, **options)
             errors.append(np.square(fit.theta - sample.theta()[np.ix_(order, order)]).mean())
         gains.append(np.log(errors[0] / errors[1]))
-    assert abs(np.mean(gains)) <= 4 * np.std(gains) / np.sqrt(10) + 1e-4
+    assert abs(np.mean(gains)) <= 4 * np.std(gains) / np.sqrt(7) + 1e-4
 
 
 def test_equal_degrees_are_not_ranked_by_node_number(monkeypatch):

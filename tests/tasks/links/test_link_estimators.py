@@ -5,11 +5,10 @@ import numpy as np
 import pytest
 from numpy.random import default_rng
 from scipy.sparse.csgraph import shortest_path
-from typer import Typer
 from typer.testing import CliRunner
 
 from lpmsim import InputError, Sample, as_graph, draw_sample
-from lpmsim.cli import structure
+from lpmsim.cli.app import app
 from lpmsim.kernels.neighbourhoods import likeliest_partners, pair_hops, walk_sums
 from lpmsim.tasks.links import estimators, missing
 from lpmsim.tasks.links.missing import candidates, missing_links, score_links
@@ -180,9 +179,7 @@ def test_the_command_lists_the_missing_edge_by_name(tmp_path):
     cliques.remove_edge("=n 3", "=n 5")
     lines = [f"{first},{second}" for first, second in cliques.edges]
     (tmp_path / "edges.csv").write_text("\n".join(["source,target", *lines]))
-    app = Typer()
-    app.command()(structure.links)
-    arguments = [str(tmp_path / "edges.csv"), "--top", "2"]
+    arguments = ["links", str(tmp_path / "edges.csv"), "--top", "2"]
     shown = CliRunner().invoke(app, arguments)
     assert len(shown.stdout.splitlines()) == 3 and shown.stdout.splitlines()[1].startswith("=n 3    =n 5")
     assert all(word in shown.stderr for word in ["AUC", *NAMES])
