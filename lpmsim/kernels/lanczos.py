@@ -8,8 +8,13 @@ For each of its rows, `band` holds the tridiagonal matrix's diagonal entry and t
 The whole method is one kernel, since on small graphs calls from Python would cost more than the sums.
 """
 
+from typing import Any
+
 import numba
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
 
 from lpmsim.kernels.jit import inline, kernel
 from lpmsim.kernels.primitives import (
@@ -17,6 +22,7 @@ from lpmsim.kernels.primitives import (
     choose_lanes,
     fill_lanes,
     float_lanes,
+    instruction,
     load_lanes,
     multiply_add,
     multiply_lanes,
@@ -30,7 +36,7 @@ ROUNDING = 1e-6  # what single precision cannot resolve, relative to the matrix'
 SURE = 1e6  # an eigenvalue hides from a run with a chance of about SURE ** -0.5 at worst
 TINY = 1e-100  # stands for a pivot of zero
 BLANK_ROWS = 2  # of zeros, so that rows can always be taken two at a time
-
+_BYTE_BITS = (np.arange(256)[:, None] >> np.arange(8) & 1).astype(np.float32)
 MOST_ENTRIES = 2**28  # of the basis: 1 GB, though only the rows in use take up memory
 
 BY_VALUE, BY_MAGNITUDE, ABOVE_BULK, SCALING = range(4)
@@ -331,6 +337,40 @@ def _multiply(matrix: tuple, x: np.ndarray, y: np.ndarray) -> None:
         _gram_times(distances, x, y)
 
 
+@instruction(
+    lambda total, x, bits, place: total + x * _BYTE_BITS[bits.flat[place : place + 1].view(np.uint8)].ravel()
+)
+def _add_where(typing_context: Any, total: Any, x: Any, bits: Any, place: Any) -> Any:
+    """total + x in the lanes that the word bits.flat[place] names, and total in the others.
+
+    AVX-512 has masks for that. Elsewhere it is faster to multiply by each byte's bits, from a table.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        word = builder.gep(context.make_array(bits)(context, builder, args[2]).data, [args[3]])
+        if "+avx512f" in context.codegen().magic_tuple()[2]:
+            mask = builder.bitcast(builder.load(word), ir.VectorType(ir.IntType(1), 64))
+            return builder.select(mask, builder.fadd(args[0], args[1]), args[0])
+        table = cgutils.global_constant(builder, "bits", cgutils.make_bytearray(_BYTE_BITS.tobytes()))
+        table.align = 64
+        rows = builder.bitcast(table, ir.VectorType(ir.FloatType(), 8).as_pointer())
+        octets = builder.bitcast(word, cgutils.voidptr_t)
+        places = (builder.load(builder.gep(octets, [cgutils.int32_t(k)])) for k in range(8))
+        parts = [builder.load(builder.gep(rows, [builder.zext(at, cgutils.intp_t)])) for at in places]
+        for size in 16, 32, 64:
+            both = ir.VectorType(cgutils.int32_t, size)([*range(size)])
+            parts = [builder.shuffle_vector(parts[k], parts[k + 1], both) for k in range(0, len(parts), 2)]
+        return builder.fadd(args[0], builder.fmul(args[1], parts[0], flags=["contract"]), flags=["contract"])
+
+    return total(total, total, bits, types.int64), emit
+
+
+@kernel
+def bits_times(bits: np.ndarray, x: np.ndarray, y: np.ndarray) -> None:
+    """y = M x for a graph's `bits`, in float32. y has 64 entries for each word of a row."""
+    _bits_times(bits, x, y)
+
+
 @inline
 def _bits_times(bits: np.ndarray, x: np.ndarray, y: np.ndarray) -> None:
     """M is symmetric, so row j's bits say which entries of y gain x[j]: one masked addition for 64."""
@@ -338,12 +378,11 @@ def _bits_times(bits: np.ndarray, x: np.ndarray, y: np.ndarray) -> None:
     zero = fill_lanes(np.float32(0))
     for first in range(0, n, 128):  # few enough rows to stay in the cache from one word to the next
         for word in range(words):
-            even, odd = load_lanes(y, 64 * word) if first else zero, zero
-            for j in range(first, min(first + 128, n), 2):
-                row, below = np.uint64(j), np.uint64(min(j + 1, n - 1))
-                even = choose_lanes(bits[row, word], add_lanes(even, fill_lanes(x[row])), even)
-                odd = choose_lanes(bits[below, word], add_lanes(odd, fill_lanes(x[np.uint64(j + 1)])), odd)
-            store_lanes(y, 64 * word, add_lanes(even, odd))
+            for parity in range(2):
+                total = load_lanes(y, 64 * word) if first and not parity else zero
+                for j in range(first + parity, min(first + 128, n), 2):
+                    total = _add_where(total, fill_lanes(x[np.uint64(j)]), bits, j * words + word)
+                store_lanes(y, 64 * word, add_lanes(load_lanes(y, 64 * word), total) if parity else total)
 
 
 @inline

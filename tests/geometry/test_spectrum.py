@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from lpmsim import Graph, NotApplicable, as_graph, sample_lpm
 from lpmsim.geometry.eigenpairs import eigenpairs_above_bulk, leading_eigenpairs
+from lpmsim.kernels.lanczos import bits_times
 from tests.naive import geometry as naive
 
 SYMMETRIC = {
@@ -81,3 +82,11 @@ def test_a_rank_past_the_limit_is_refused_early():
     lattice = Graph.from_edges(len(nodes), np.r_[nodes[1:], nodes[2:]], np.r_[nodes[:-1], nodes[:-2]])
     with pytest.raises(NotApplicable, match="above the bulk"):
         eigenpairs_above_bulk(lattice)
+
+
+@pytest.mark.parametrize("n", [2, 63, 129, 300])
+def test_a_product_by_bits_matches_scipy(n):
+    graph, x = sample_lpm(n, 0.3).graph, np.random.default_rng(n).random(n, np.float32)
+    y = np.full(64 * graph.bits.shape[1], np.nan, np.float32)
+    bits_times(graph.bits, x, y)
+    np.testing.assert_allclose(y, np.pad(graph.adjacency @ x, (0, len(y) - n)), rtol=1e-5)
