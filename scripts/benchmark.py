@@ -23,6 +23,7 @@ SECTIONS = [
     "auto",
     "libraries",
     "graphons",
+    "reading",
     "landmarks",
     "estimators",
 ]

@@ -30,7 +30,7 @@ _BUCKET_KEYS = 2**16  # about as many as can be sorted in the cache
 def read_only(value: T) -> T:
     """`value`, with its arrays (itself, or the members of a tuple) closed to writes."""
     if isinstance(value, np.ndarray):
-        value.setflags(False)  # by keyword, it would take three times as long
+        value.setflags(False)  # type: ignore[call-arg]  # `write=False` takes three times as long
     elif isinstance(value, tuple):
         for member in value:
             read_only(member)

@@ -4,15 +4,14 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterator
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from lpmsim.core.convert import simplified
 from lpmsim.core.errors import InputError
 from lpmsim.core.graph import Graph
 from lpmsim.core.options import Steps
-from lpmsim.geometry.points import kd_tree
+from lpmsim.geometry.points import kd_forest
 from lpmsim.geometry.shortest_paths import Embedding, rough_positions, sp_memory, sp_positions
 from lpmsim.kernels.jit import aligned_empty, in_threads, one_blas_thread
 from lpmsim.kernels.likelihood import PAIR_ROWS, block_losses, measure_cells, share_out
@@ -52,7 +51,7 @@ class LatentFit(NamedTuple):
     groups: np.ndarray  # n int32: the components
     peak: float
     power: float
-    log_likelihood: float  # of the seen pairs within groups
+    log_likelihood: float  # of the pairs within groups
 
 
 def mle_positions(graph: Graph, d: int, *, steps: Steps = STEPS) -> Embedding:
@@ -85,16 +84,12 @@ def latent_fit(graph: Graph, d: int, steps: int = STEPS) -> LatentFit:
     return graph.shared(("mle", d, steps), compute)
 
 
-def refine(graph: Graph, start: Embedding, hidden: Any = None, steps: int = STEPS) -> LatentFit:
-    """Climb the likelihood from `start`, whose scale does not matter.
-
-    hidden: a graph of the pairs that count as neither edge nor non-edge.
-    Pairs in different groups of `start` do not count either.
-    """
+def refine(graph: Graph, start: Embedding, steps: int = STEPS) -> LatentFit:
+    """Climb the likelihood from `start`, whose scale does not matter. Only pairs within a group count."""
     with one_blas_thread():
-        climb = Climb(graph, start, None if hidden is None else simplified(hidden)[0])
+        climb = Climb(graph, start)
         climb.advance_to(steps)
-        return climb.fit()
+        return climb.finish()
 
 
 def positions_of_any_dimension(graph: Graph) -> Embedding:
@@ -115,7 +110,7 @@ def _by_likelihood(graph: Graph) -> Embedding:
             break
         best = rival
     best.advance_to(_CHECKPOINTS[-1])
-    return Embedding(best.fit().positions, hops.groups)
+    return Embedding(best.finish().positions, hops.groups)
 
 
 def _by_spread(graph: Graph) -> Embedding:
@@ -144,44 +139,20 @@ class Likelihood:
     """Minus the log-likelihood of a graph's pairs, as a function of d x n coordinates and of the link.
 
     It is right wherever the nodes go, and fastest while they lie near the `coordinates` given here.
-    Edges and hidden pairs must lie within groups, and no pair may be both.
+    Edges must lie within groups.
     """
 
     def __init__(
-        self,
-        graph: Graph,
-        hidden: Graph | None,
-        groups: np.ndarray,
-        coordinates: np.ndarray,
-        lump: float = _LUMP,
+        self, graph: Graph, groups: np.ndarray, coordinates: np.ndarray, lump: float = _LUMP
     ) -> None:
-        by_group, sizes = np.argsort(groups, kind="stable"), np.bincount(groups)
-        bounds = np.concatenate([[0], sizes[sizes > 0].cumsum()])
-        tree = kd_tree(coordinates.take(by_group, axis=1).T, _LEAF, bounds)
-        self._order, self._cells = by_group[tree.order], tree.cells
+        (self._order, _, self._cells, _), bounds = kd_forest(coordinates.T, _LEAF, groups)
         self._places = np.empty_like(self._order)
         self._places[self._order] = np.arange(graph.n)
-        edges = graph.renumbered(self._order)
-        unseen = (
-            Graph.trusted(np.zeros(graph.n + 1, np.int64), np.empty(0, np.int32))
-            if hidden is None
-            else hidden.renumbered(self._order)
-        )
-        self._lists, self._edges = (
-            ((edges.indptr, edges.indices), (unseen.indptr, unseen.indices)),
-            graph.edges,
-        )
-
-        starts, stops, children = self._cells.T
-        self._log_sizes = np.log(
-            (stops - starts) / (lump * math.sqrt(2 * graph.edges / graph.n + 1)), dtype=np.float32
-        )
-        split = children[stops - starts > _BLOCK]
-        blocks = np.concatenate([np.arange(len(bounds) - 1), split, split + 1])
-        blocks = blocks[(stops - starts)[blocks] <= _BLOCK]
-        blocks = blocks[starts[blocks].argsort()]
-        blocks = np.column_stack([blocks, bounds.searchsorted(starts[blocks], "right") - 1])
-        self._shares = np.array_split(blocks, min(_MOST_SHARES, graph.n // _SHARE_NODES + 1))
+        self._graph = graph.renumbered(self._order)
+        lump_edges = lump * math.sqrt(2 * graph.edges / graph.n + 1)
+        self._log_sizes = np.log((self._cells[:, 1] - self._cells[:, 0]) / lump_edges, dtype=np.float32)
+        shares = min(_MOST_SHARES, graph.n // _SHARE_NODES + 1)
+        self._shares = np.array_split(_blocks(self._cells, bounds), shares)
         self._spare_work: list[tuple] = []
 
     def __call__(
@@ -193,11 +164,12 @@ class Likelihood:
         points[:, :n] = coordinates.take(self._order, axis=1)
         measure_cells(cells, points, boxes)
         reaches = np.maximum(self._log_sizes + math.log(peak), 0) ** float(2 / power)
+        lists = self._graph.indptr, self._graph.indices
 
         def share_of_loss(blocks: np.ndarray) -> tuple[tuple, np.ndarray]:
             work, gradient = self._work(d, n), np.zeros(points.shape, np.float32)
             link = np.float32(peak), np.float32(power)
-            terms = block_losses(cells, boxes, reaches, points, self._lists, blocks, *link, work, gradient)
+            terms = block_losses(cells, boxes, reaches, points, *lists, blocks, *link, work, gradient)
             self._spare_work.append(work)
             return terms, gradient
 
@@ -207,9 +179,9 @@ class Likelihood:
         share_out(cells, gradient)
         loss, by_peak, by_power = map(sum, zip(*terms, strict=True))
         return (
-            loss - self._edges * math.log(peak),
+            loss - self._graph.edges * math.log(peak),
             gradient.take(self._places, axis=1),
-            by_peak - self._edges,
+            by_peak - self._graph.edges,
             by_power,
         )
 
@@ -222,37 +194,39 @@ class Likelihood:
             return *np.empty((2, width), np.uint32), *floats
 
 
+def _blocks(cells: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    """The largest cells of at most _BLOCK nodes, in order, each beside its root."""
+    starts, stops, children = cells.T
+    split = children[stops - starts > _BLOCK]
+    blocks = np.concatenate([np.arange(len(bounds) - 1), split, split + 1])
+    blocks = blocks[(stops - starts)[blocks] <= _BLOCK]
+    blocks = blocks[starts[blocks].argsort()]
+    return np.column_stack([blocks, bounds.searchsorted(starts[blocks], "right") - 1])
+
+
 class Climb:
     """L-BFGS on the likelihood, in the coordinates and the link together.
 
     Each unknown is measured in units of about its standard error, which is all the preconditioning needed.
     """
 
-    def __init__(self, graph: Graph, start: Embedding, hidden: Graph | None = None) -> None:
+    def __init__(self, graph: Graph, start: Embedding) -> None:
         self._groups = start.groups
-        self._hidden = hidden and _among(hidden, start.groups, None)
-        self._graph = graph = _among(graph, start.groups, self._hidden)
+        self._graph = graph = _within(graph, start.groups)
         self._shape = d, n = start.positions.shape[::-1]
         self._steps: Iterator[tuple[np.ndarray, float]] = iter(())
         self._losses, self._evaluations = [0.0], 0
         if graph.edges == 0:
             return
 
-        # Under a Gaussian link of unit scale, an edge's mean squared length is d / 2.
-        stride = len(graph.indices) // 2**18 + 1
-        ends = (
-            graph.indptr.searchsorted(np.arange(0, len(graph.indices), stride), "right") - 1
-            if stride > 1
-            else graph.sources
-        )
-        steps = start.positions.take(ends, axis=0) - start.positions.take(graph.indices[::stride], axis=0)
-        coordinates = start.positions.T * math.sqrt(d / 2 * len(ends) / (np.vdot(steps, steps) or 1.0))
+        coordinates = _at_unit_scale(graph, start.positions).T
         # Nodes that the graph cannot tell apart repel each other. Left to rounding, they would line up
         # by node number, and a smoother would find whatever the numbers say about the labels.
         coordinates += _JITTER * np.random.default_rng(0).standard_normal((d, n))
 
-        self._likelihood = Likelihood(graph, self._hidden, self._groups, coordinates)
+        self._likelihood = Likelihood(graph, self._groups, coordinates)
         density = graph.edges / n**2
+        # The peak starts where the expected edges match the real ones, or at 1/2.
         expected_edges = self._likelihood(coordinates, density, 2.0)[2] + graph.edges
         peak = density * graph.edges / max(expected_edges, 2 * density * graph.edges)
 
@@ -278,7 +252,8 @@ class Climb:
             self._point = point
             self._losses.append(loss)
 
-    def fit(self) -> LatentFit:
+    def finish(self) -> LatentFit:
+        self._steps = iter(())  # they refer to this climb, which would keep its arrays alive
         if self._graph.edges == 0:
             return LatentFit(np.zeros(self._shape[::-1]), self._groups, 0.0, 2.0, 0.0)
         coordinates, _, peak, power = self._unpack(self._point)
@@ -293,21 +268,24 @@ class Climb:
         coordinates, scale, peak, power = self._unpack(point)
         self._evaluations += 1
         if self._evaluations in (4, 12) and self._graph.n > _EXACT_START:  # the nodes have moved
-            self._likelihood = Likelihood(self._graph, self._hidden, self._groups, coordinates)
+            self._likelihood = Likelihood(self._graph, self._groups, coordinates)
         loss, slopes, by_peak, by_power = self._likelihood(coordinates, peak, power)
         by_link = np.vdot(slopes, coordinates), by_peak * (1 - peak), by_power * power
         return loss, np.concatenate([scale * slopes.ravel(), by_link]) * self._units
 
 
-def _among(graph: Graph, groups: np.ndarray, hidden: Graph | None) -> Graph:
-    """`graph` without its edges between groups, or those that are `hidden`."""
-    if hidden is None and (not groups.any() or np.array_equal(groups, graph.component_of)):
+def _at_unit_scale(graph: Graph, positions: np.ndarray) -> np.ndarray:
+    """Scaled as under a Gaussian link of unit scale, where an edge's mean squared length is d / 2."""
+    entries = np.arange(0, len(graph.indices), len(graph.indices) // 2**14 + 1)  # a sample will do
+    steps = positions[graph.indptr.searchsorted(entries, "right") - 1] - positions[graph.indices[entries]]
+    return positions * math.sqrt(steps.size / 2 / (np.vdot(steps, steps) or 1.0))
+
+
+def _within(graph: Graph, groups: np.ndarray) -> Graph:
+    """`graph` without its edges between groups."""
+    if not groups.any() or np.array_equal(groups, graph.component_of):
         return graph
-    sources = graph.sources
-    kept = groups[sources] == groups[graph.indices]
-    if hidden is not None and hidden.edges:
-        keys, hidden_keys = sources * graph.n + graph.indices, hidden.sources * graph.n + hidden.indices
-        kept &= hidden_keys.take(hidden_keys.searchsorted(keys), mode="clip") != keys
+    kept = groups[graph.sources] == groups[graph.indices]
     return Graph.trusted(np.concatenate([[0], kept.cumsum()])[graph.indptr], graph.indices[kept])
 
 

@@ -84,3 +84,11 @@ def kd_tree(positions: np.ndarray, leaf_size: int, bounds: np.ndarray | None = N
     cells[:roots, 0], cells[:roots, 1] = bounds[:-1], bounds[1:]
     count = split_cells(coordinates, order, cells, boxes, roots, leaf_size)
     return KDTree(order.astype(np.int32), coordinates, cells[:count], boxes[:count])
+
+
+def kd_forest(positions: np.ndarray, leaf_size: int, groups: np.ndarray) -> tuple[KDTree, np.ndarray]:
+    """A tree over each group's positions, and the places at which the groups start and the last one ends."""
+    by_group, sizes = np.argsort(groups, kind="stable"), np.bincount(groups)
+    bounds = np.concatenate([[0], sizes[sizes > 0].cumsum()])
+    tree = kd_tree(positions[by_group], leaf_size, bounds)
+    return tree._replace(order=by_group[tree.order]), bounds

@@ -1,8 +1,8 @@
 """The Bernoulli likelihood of a graph under the link peak * exp(-distance^power), in time near n + edges.
 
-Every pair first counts as a non-edge, and edges and hidden pairs are then corrected one by one. Nodes are
-numbered in the order of a k-d tree, whose `cells` are as in `windows.split_cells`. A cell with which a node
-can expect only a small fraction of an edge counts as that many nodes at its centroid.
+Every pair first counts as a non-edge, and edges are then corrected one by one. Nodes are numbered in the
+order of a k-d tree, whose `cells` are as in `windows.split_cells`. A cell with which a node can expect only
+a small fraction of an edge counts as that many nodes at its centroid.
 
 `points` is d x (n + cells) float32: the nodes' coordinates, then the cells' centroids.
 """
@@ -59,7 +59,8 @@ def block_losses(
     boxes: np.ndarray,
     reaches: np.ndarray,
     points: np.ndarray,
-    lists: tuple,
+    indptr: np.ndarray,
+    indices: np.ndarray,
     blocks: np.ndarray,
     peak: np.float32,
     power: np.float32,
@@ -72,7 +73,6 @@ def block_losses(
     returned, and that in `points` is added to `gradient`.
 
     reaches: the squared distance past which each cell is lumped.
-    lists: `indptr` and `indices` of the edges, and of the hidden pairs.
     blocks: rows of a cell and its root.
     work: `members` and `waiting` (uint32), `pairs` (PAIR_ROWS rows), `listed` and `forces` (d rows),
         all of one width, with room for every node twice.
@@ -83,7 +83,7 @@ def block_losses(
     for row in range(len(blocks)):
         block = blocks[row, 0]
         start, stop = cells[block, 0], cells[block, 1]
-        # The list holds the earlier nodes and lumps, then the block, then one node's corrections.
+        # The list holds the earlier nodes and lumps, then the block, then one node's earlier neighbours.
         earlier = _list_earlier(cells, boxes, reaches, n, block, blocks[row, 1], members, waiting, pairs)
         common = earlier + stop - start
         for node in range(start, stop):
@@ -93,14 +93,12 @@ def block_losses(
 
         for node in range(start, stop):
             size = common
-            for kind in range(2):
-                indptr, indices = lists[kind]
-                for entry in range(np.uint64(indptr[node]), np.uint64(indptr[node + 1])):
-                    if indices[entry] > node:
-                        break
-                    k = np.uint64(size)
-                    members[k], pairs[_EDGE, k], pairs[_NON_EDGE, k] = indices[entry], 1 - kind, -1
-                    size += 1
+            for entry in range(np.uint64(indptr[node]), np.uint64(indptr[node + 1])):
+                if indices[entry] > node:
+                    break
+                k = np.uint64(size)
+                members[k], pairs[_EDGE, k], pairs[_NON_EDGE, k] = indices[entry], 1, -1
+                size += 1
             padded = (size + ROW - 1) & -ROW
             store_lanes(pairs, _EDGE * width + size, fill_row(np.float32(0)))
             store_lanes(pairs, _NON_EDGE * width + size, fill_row(np.float32(0)))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lpmsim.geometry.points import kd_tree
+from lpmsim.geometry.points import kd_forest
 from lpmsim.kernels.jit import in_threads, one_blas_thread
 from lpmsim.kernels.regression import matern
 
@@ -134,10 +134,7 @@ class Sites:
 def _cells(points: np.ndarray, groups: np.ndarray, landmarks: np.ndarray) -> np.ndarray:
     """Each node's cell, when those are split whose nodes lie farthest from sharing one point."""
     reached = np.isin(groups, groups[landmarks])  # in other groups every function is constant
-    keys = np.where(reached, groups + 1, 0)
-    by_group, sizes = keys.argsort(kind="stable"), np.bincount(keys)
-    bounds = np.concatenate([[0], sizes[sizes > 0].cumsum()])
-    order, _, cells, boxes = kd_tree((points * reached[:, None])[by_group], 4, bounds)
+    (order, _, cells, boxes), bounds = kd_forest(points * reached[:, None], 4, (groups + 1) * reached)
     starts, stops, children = cells.T
     scatter = (stops - starts) * np.square(boxes[:, 1] - boxes[:, 0]).sum(1)
     split = scatter > np.sort(scatter)[-min(MOST_SITES * 3 // 4, len(cells))]
@@ -146,7 +143,7 @@ def _cells(points: np.ndarray, groups: np.ndarray, landmarks: np.ndarray) -> np.
     for start, stop, _ in cells[split & (children == 0)].tolist():
         begins[start:stop] = True
     cell_of = np.empty(len(points), np.int64)
-    cell_of[by_group[order]] = begins.cumsum() - 1
+    cell_of[order] = begins.cumsum() - 1
     return cell_of
 
 

@@ -25,14 +25,14 @@ def naive_loss(unknowns, edges, non_edges):
 def test_without_lumps_the_loss_and_its_gradient_match_the_definition(d, peak, power):
     rng, n = np.random.default_rng(d), 70
     groups = rng.choice([0, 2, 3], n, p=[0.7, 0.28, 0.02])
-    states = squareform(rng.integers(1, 4, n * (n - 1) // 2)) * (groups[:, None] == groups)
+    states = squareform(rng.integers(1, 3, n * (n - 1) // 2)) * (groups[:, None] == groups)
     coordinates = rng.random((d, n), np.float32).astype(float)
-    graph, hidden = lpmsim.as_graph(states == 1), lpmsim.as_graph(states == 2)
-    likelihood = Likelihood(graph, hidden, groups, rng.random((d, n)), lump=1e-9)
+    graph = lpmsim.as_graph(states == 1)
+    likelihood = Likelihood(graph, groups, rng.random((d, n)), lump=1e-9)
     loss, gradient, *by_link = likelihood(coordinates, peak, power)
     unknowns = np.r_[coordinates.ravel(), np.log(peak), power]
-    assert loss == pytest.approx(naive_loss(unknowns, states == 1, states == 3), rel=1e-4)
-    slopes = approx_fprime(unknowns, naive_loss, 1e-7, states == 1, states == 3)
+    assert loss == pytest.approx(naive_loss(unknowns, states == 1, states == 2), rel=1e-4)
+    slopes = approx_fprime(unknowns, naive_loss, 1e-7, states == 1, states == 2)
     np.testing.assert_allclose(np.r_[gradient.ravel(), by_link], slopes, rtol=2e-3, atol=5e-3)
 
 
@@ -42,7 +42,7 @@ def test_without_lumps_the_loss_and_its_gradient_match_the_definition(d, peak, p
 def test_lumps_change_the_loss_little_and_keep_its_gradient_true(d, h_g, peak, power):
     sample = lpmsim.sample_lpm(800, h_g, d=d, alpha=peak)
     coordinates, edges = sample.positions.T / h_g, sample.graph.adjacency.toarray() > 0
-    likelihood = Likelihood(sample.graph, None, np.zeros(800, int), coordinates)
+    likelihood = Likelihood(sample.graph, np.zeros(800, int), coordinates)
     loss, gradient, *_ = likelihood(coordinates, peak, power)
     exact = naive_loss(
         np.r_[coordinates.ravel(), np.log(peak), power], edges, ~edges & ~np.eye(800, dtype=bool)
@@ -71,11 +71,11 @@ def test_the_link_is_found_unaided():
     assert fit.power == pytest.approx(2, abs=0.2)
 
 
-def test_a_hidden_pair_is_not_a_non_edge():
+def test_edges_between_groups_do_not_count():
     graph = lpmsim.sample_lpm(400, 0.15, alpha=0.8).graph
-    hidden = squareform(np.random.default_rng(0).random(400 * 399 // 2) < 0.5)
-    seen = lpmsim.as_graph(graph.adjacency.toarray() * ~hidden)
-    assert refine(seen, sp_positions(seen, 1), hidden).peak == pytest.approx(0.8, abs=0.05)
+    start = sp_positions(graph, 1)._replace(groups=np.arange(400) % 3)
+    within = lpmsim.as_graph(graph.adjacency.toarray() * (start.groups[:, None] == start.groups))
+    np.testing.assert_array_equal(refine(graph, start).positions, refine(within, start).positions)
 
 
 @pytest.mark.parametrize(("d", "h_g"), [(1, 0.1), (2, 0.2), (3, 0.3)])
