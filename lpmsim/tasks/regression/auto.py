@@ -166,10 +166,9 @@ class _Stack:
     def _combined(
         self, members: list[tuple[str, np.ndarray]], target: np.ndarray, presets: list[Any], odds: list[float]
     ) -> np.ndarray:
-        names, columns = (
-            np.array([name for name, _ in members]),
-            np.column_stack([each for _, each in members]),
-        )
+        """The members' weighted sum. The weights of all labels go on record, added up by name."""
+        names = np.array([name for name, _ in members])
+        columns = np.column_stack([values for _, values in members])
         prior = Prior(np.array(presets, float), np.array(odds), _WEIGHT_PRECISION, _CAUTION)
         weights = stacking_weights(columns, target, self._folds, prior)
         self.weights |= {str(name): float(weights[-1, names == name].sum()) for name in names}

@@ -4,6 +4,8 @@ S is the adjacency matrix, scaled on both sides by the inverse square roots of t
 """
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import lru_cache, partial
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -92,14 +94,20 @@ def residual_propagation(
     x, y = _design(covariates, graph.n), Labels.of(labels)
     folds = Folds.of(np.where(y.known, y.centred, np.nan), rng)
 
-    def fit(w: float) -> np.ndarray:
+    @lru_cache(maxsize=1)
+    def convolved(w: float) -> np.ndarray:
         design = np.column_stack([np.ones(graph.n), (1 - w) * _solve(graph, w, x)])
-        fits = design @ _coefficients(folds.grams(design), folds.centred.T @ design).T
-        residuals, free = folds.centred - folds.trains * fits, 1 - folds.trains
-        fits += _solve(graph, w, w * free * _times_s(graph, residuals), free)
-        return y.centre + folds.held_out(fits + folds.means)
+        return design @ _coefficients(folds.grams(design), folds.centred.T @ design).T
 
-    return _best("w", w, _SMOOTHINGS, fit, labels)
+    def fit(w: float, residual_w: float) -> np.ndarray:
+        residuals, free = folds.centred - folds.trains * convolved(w), 1 - folds.trains
+        spread = _solve(graph, residual_w, residual_w * free * _times_s(graph, residuals), free)
+        return y.centre + folds.held_out(convolved(w) + spread + folds.means)
+
+    # Residuals often reach much further than covariates do, so each gets its own cross-validated w.
+    extras = _best("residual_w", w, _SMOOTHINGS, partial(fit, w or 0.0), labels).extras
+    best = _best("w", w, _SMOOTHINGS, lambda w: fit(w, extras["residual_w"]), labels, patience=2)
+    return replace(best, extras=best.extras | extras)
 
 
 @estimator(loo=True, memory=_memory)
