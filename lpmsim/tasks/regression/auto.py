@@ -40,7 +40,7 @@ _WEIGHT_PRECISION = 2.0
 _CAUTION = 0.85  # the odds against fitted weights are the number of labels to this power
 _COVARIATE_ODDS = 0.1  # that covariates help
 # Of the fits to covariates.
-_MOST_COVARIATES, _MOST_AVERAGED = 256, 32  # past these, principal components stand in for them
+_MOST_COVARIATES, _MOST_AVERAGED = 1024, 32  # past these, principal components stand in for them
 _LARGEST_SCORE = 8.0  # standard deviations, so that one stray cell cannot tilt a line
 _CORRELATIONS: tuple[float, ...] = (0.0, 0.6, 0.85, 0.97)
 _PENALTIES = np.geomspace(1e-6, 10, 15)
@@ -48,7 +48,7 @@ _LENGTH_SCALE = 2.0  # in standard deviations of the features, all together
 _FEWEST_CENTRES, _MOST_CENTRES, _KERNEL_ENTRIES = 48, 300, 10**7
 _RELEVANCE_FOLDS, _RELEVANCE_ROUNDS = 3, 2
 _TEMPERING = 0.25  # the trends' errors are far from independent, so their evidence counts for this much
-_TREES, _LEAF_SIZE, _FEATURE_SHARE = 100, 5, 0.5
+_TREES, _LEAF_SIZE, _MOST_TRIED = 100, 5, 32  # a split tries half of the features, up to that many
 _TREES_WEIGHT, _LABELS_FOR_HALF, _NEGLIGIBLE = 0.8, 300, 0.05  # their weight rises with the labels
 _SAMPLE = 8000  # the most labels for one tree, or for finding which features matter
 
@@ -208,12 +208,11 @@ class _Stack:
 
         features, known = features.astype(np.float32), self._known
         total, votes = np.zeros((2, len(features)))
+        tried = min(features.shape[1] // 2, _MOST_TRIED)
 
         def grown(seed: int) -> np.ndarray:
             bag = np.random.default_rng(seed).permutation(known)[: min(2 * len(known) // 3, _SAMPLE)]
-            tree = ExtraTreeRegressor(
-                min_samples_leaf=_LEAF_SIZE, max_features=_FEATURE_SHARE, random_state=seed
-            )
+            tree = ExtraTreeRegressor(min_samples_leaf=_LEAF_SIZE, max_features=tried, random_state=seed)
             values = tree.fit(features[bag], residuals[bag]).predict(features, check_input=False)
             values[bag] = np.nan
             return values
