@@ -31,7 +31,7 @@ def busy(node):
 
 def disturb(cluster):
     first = cluster.add_node(**NODE)
-    wait_until(lambda: (found := busy(first)) and (found[0].kill() or True))
+    wait_until(lambda: (found := busy(first)) and (found[0].terminate() or True))
     second = cluster.add_node(**NODE)
     wait_until(lambda: busy(first) and busy(second))
     cluster.remove_node(first, allow_graceful=False)
@@ -57,7 +57,6 @@ def main(study, out, gate):
 
 
 def refuse_another_release(study, out, address):
-
     engine.fingerprint = lambda: "9.9.9"
     try:
         lpmsim.run_sweep(study, out, ray=address)

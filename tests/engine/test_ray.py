@@ -11,10 +11,12 @@ import psutil
 import pytest
 
 from lpmsim import run_sweep
+from lpmsim.engine import ray
 from lpmsim.machine import cache_root
 from tests.engine.studies import COMMAND, METHODS, command, method, rows, saved, study, wait_until
 
 ROOT = Path(__file__).parents[2]
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Ray's clusters run on Linux")
 
 
 class Started(Exception):
@@ -58,6 +60,13 @@ lpmsim.run_sweep({study()!r}, {str(tmp_path)!r}, ray="local")
     assert result.stderr.strip() == "(False, False)"
 
 
+def test_on_a_mac_a_cluster_is_joined_with_rays_own_default(monkeypatch):
+    constants = types.SimpleNamespace(IS_WINDOWS_OR_OSX=True, env_bool=lambda name, default: default)
+    monkeypatch.setitem(sys.modules, "ray._private.ray_constants", constants)
+    ray._apply_after_import()
+    assert constants.ENABLE_RAY_CLUSTER is False
+
+
 def test_an_address_where_nothing_listens_is_refused(tmp_path):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
@@ -65,6 +74,7 @@ def test_an_address_where_nothing_listens_is_refused(tmp_path):
         result = command("sweep", saved(study(), tmp_path), cwd=tmp_path, env=environment)
     assert result.returncode == 2
     assert "no cluster answers" in result.stderr
+    assert "RAY_ADDRESS; --ray off" in result.stderr
 
 
 def test_a_private_ray_gives_laptop_rows_on_loopback_alone(tmp_path):
@@ -92,6 +102,21 @@ def test_a_private_ray_gives_laptop_rows_on_loopback_alone(tmp_path):
     assert addresses <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}
     wait_until(lambda: not any(each.is_running() and each.status() != "zombie" for each in family), 30)
     assert rows(tmp_path / "ray") == expected
+
+
+def test_on_ray_a_crash_fails_its_row_and_signals_from_outside_fail_none(tmp_path):
+    signalled = method("signalled", folder=str(tmp_path), signals="SIGSTOP SIGTERM")
+    tables = study([signalled, method("crashes"), "mean"], 1, {"name": "lpm", "n": 40})
+    script = f"""
+import lpmsim, lpmsim.engine.ray
+lpmsim.engine.ray.STOPPED_SECONDS = 1
+lpmsim.run_sweep({tables!r}, {str(tmp_path / "run")!r}, workers=1, ray="local")
+"""
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=300)
+    assert result.returncode == 0, result.stderr
+    assert "it was stopped" in result.stderr
+    reasons = {row["estimator"]: row["reason"] for row in rows(tmp_path / "run")}
+    assert reasons == {"signalled": None, "mean": None, "crashes": "crashed its worker twice (SIGSEGV)"}
 
 
 def test_a_cluster_that_loses_and_gains_nodes_gives_laptop_rows(tmp_path):
