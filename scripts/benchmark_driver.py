@@ -14,7 +14,7 @@ import tempfile
 import threading
 import time
 from concurrent.futures import Future
-from contextlib import contextmanager, redirect_stderr
+from contextlib import nullcontext, redirect_stderr
 from dataclasses import replace
 from io import StringIO
 from pathlib import Path
@@ -30,7 +30,7 @@ from lpmsim.engine.sweep import Sweep
 from lpmsim.engine.worker import Batch, Report, Rows, Worker
 
 ACTORS = 32
-SWEEP_SECONDS = 30
+SWEEP_SECONDS = 40
 WORKERS_A_NODE = 50
 
 
@@ -73,13 +73,10 @@ def burn(seconds):
 
 
 class SimulatedPool:
-    def __init__(self, recording, workers, cost):
-        self.recording, self.workers, self.cost = recording, workers, cost
+    def __init__(self, recording, cost):
+        self.recording, self.cost = recording, cost
         self.started, self.due, self.changed = itertools.count(), [], threading.Condition()
         threading.Thread(target=self.deliver, daemon=True).start()
-
-    def offer(self, memory):
-        return Offer(self.workers, 2**38)
 
     def start(self, memory):
         return SimulatedWorker(self, f"node {next(self.started) // WORKERS_A_NODE}")
@@ -118,7 +115,7 @@ class Measured:
     """A pool whose workers are all ready beforehand, and whose first call starts the clock."""
 
     def __init__(self, pool, workers):
-        self.offer, self.first_call = pool.offer, None
+        self.offer, self.first_call = lambda memory: Offer(workers, 2**38), None
         self.handles = [pool.start(0) for _ in range(workers)]
         for handle in self.handles:
             handle.ready.result()
@@ -126,22 +123,25 @@ class Measured:
     def start(self, memory):
         self.first_call = self.first_call or (time.monotonic(), time.process_time())
         handle = self.handles.pop()
-        handle.kill = lambda: None
+        handle.kill = self.note_the_end
         return handle
+
+    def note_the_end(self):
+        self.end = time.monotonic(), time.process_time()
 
 
 def sweep(recording, pool, workers):
-    """The share of the time, from the first call until the last row is on disk, that workers computed."""
+    """The share of the time, from the first call until they are released, that workers computed."""
     plan = make_plan("figure-6")
     cells = min(workers * SWEEP_SECONDS / recording.cell_seconds, MAX_ROWS / len(plan.variants))
     seeds, pool = int(cells / len(plan.points)), Measured(pool, workers)
     with (
         tempfile.TemporaryDirectory() as folder,
-        patch.object(dispatch, "_pool", contextmanager(lambda *_: iter([pool]))),
+        patch.object(dispatch, "_pool", lambda *_: nullcontext(pool)),
         redirect_stderr(StringIO()),
     ):
         Sweep.of("figure-6", Path(folder), overrides=[f"seeds={seeds}"]).run(None, "off")
-        seconds, cpu = time.monotonic() - pool.first_call[0], time.process_time() - pool.first_call[1]
+    seconds, cpu = np.subtract(pool.end, pool.first_call)
     cells = seeds * len(plan.points)
     return (
         f"{cells * recording.cell_seconds / workers / seconds:.1%} busy over {seconds:.0f} s, "
@@ -195,7 +195,7 @@ def main(counts):
         handle.kill()
         print(f"{ACTORS} Ray actors: {sweep(recording, pool, ACTORS)}", flush=True)
     for workers, cost in costs.items():
-        result = sweep(recording, SimulatedPool(recording, workers, cost), workers)
+        result = sweep(recording, SimulatedPool(recording, cost), workers)
         charged = (
             f"{1000 * (cost.submit + cost.receive):.1f} ms of CPU and {1000 * cost.transit:.1f} in transit"
         )

@@ -203,7 +203,8 @@ def main(mode, count="50", seed="0"):
             send([trial.driver], signal.SIGKILL)
             print((folder / "log").read_text()[-5000:], file=sys.stderr)
             raise
-        assert "Traceback" not in (log := (folder / "log").read_text()), log
+        log = (folder / "log").read_text()  # Ctrl-C as Python starts gives a traceback, and nothing else may
+        assert log.count("Traceback") <= log.count("\nKeyboardInterrupt"), log
 
 
 if __name__ == "__main__":

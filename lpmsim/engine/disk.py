@@ -22,6 +22,14 @@ READER_SECONDS = 30.0  # to wait on Windows, where a file that is open cannot be
 _leases: dict[Path, SoftFileLease] = {}  # by held folder
 
 
+def check_lasting(folder: Path) -> None:
+    if {"runtime_resources", "working_dir_files"} <= set(folder.resolve().parts):
+        raise InputError(
+            f"{folder} is in a Ray job's working directory, which Ray deletes: "
+            "give --out an absolute path on a lasting disk"
+        )
+
+
 @contextmanager
 def holding(folder: Path) -> Iterator[None]:
     """Be the folder's one writer.
@@ -29,6 +37,7 @@ def holding(folder: Path) -> Iterator[None]:
     The system's lock answers at once and ends with the process, but a cluster's disk may lack it, or keep
     it within one host. So the writer also keeps renewing a lease, which needs only plain files.
     """
+    check_lasting(folder)
     folder.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
         try:

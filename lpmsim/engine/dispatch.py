@@ -18,11 +18,12 @@ from rich.progress import BarColumn, Progress, TextColumn
 from lpmsim.core.errors import InputError, counted
 from lpmsim.core.options import Count, Option
 from lpmsim.engine.backlog import MAX_LOSSES, cell_memory, too_large
+from lpmsim.engine.disk import check_lasting
 from lpmsim.engine.history import History
 from lpmsim.engine.ledger import Ledger, Recorder
 from lpmsim.engine.local import LocalPool
 from lpmsim.engine.plan import Plan
-from lpmsim.engine.ray import check_lasting, ray_address, ray_pool
+from lpmsim.engine.ray import ray_address, ray_pool
 from lpmsim.engine.supervisor import Pool, Supervisor, describe
 from lpmsim.engine.worker import Batch, Rows
 from lpmsim.machine import usable_memory

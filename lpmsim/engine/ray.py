@@ -50,14 +50,6 @@ def ray_address(ray: str | None) -> str | None:
     return ray
 
 
-def check_lasting(folder: Path) -> None:
-    if {"runtime_resources", "working_dir_files"} <= set(folder.resolve().parts):
-        raise InputError(
-            f"{folder} is in a Ray job's working directory, which Ray deletes: "
-            "give --out an absolute path on a lasting disk"
-        )
-
-
 @contextmanager
 def ray_pool(plan: Plan, address: str, workers: int | None) -> Iterator["RayPool"]:
     private = address == "local"

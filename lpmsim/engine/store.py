@@ -210,6 +210,7 @@ class Store:
         self._started = self._opened = time.monotonic()
         self._open: tuple[str, pa.Table] | None = None
         self._writers, self._writes = ThreadPoolExecutor(WRITERS), deque[Future[None]]()
+        self._named: deque[str] = deque()  # full parts that the manifest lists, and that are still to come
         self._finish_rewrite()
         if manifest := stored_run(folder)[0]:
             self.manifest = manifest
@@ -229,8 +230,10 @@ class Store:
         while self._writes and (self._writes[0].done() or len(self._writes) > 2 * WRITERS):
             self._writes.popleft().result()
         if len(rows) >= PART_ROWS:
-            name = _begin_part(self.manifest, lacks, replaces)
-            self.save(self.manifest)
+            if not self._named:  # several at once, since the caller waits for the manifest to reach the disk
+                self._named += [_begin_part(self.manifest, lacks, replaces) for _ in range(8 * WRITERS)]
+                self.save(self.manifest)
+            name = self._named.popleft()
             path = self.folder / ("pending" if replaces else "results") / name
             self._writes.append(self._writers.submit(self._write, path, rows, self.manifest.parts[name]))
             return
@@ -253,6 +256,7 @@ class Store:
         wait(self._writes)
         while self._writes:
             self._writes.popleft().result()
+        self._named.clear()
         self._open, replacements = None, []
         listed, count = self.manifest.parts, len(self.manifest.parts)
         for name, entry in list(listed.items()):

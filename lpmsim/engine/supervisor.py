@@ -4,6 +4,7 @@ It never fails a row. What a lost worker was doing goes back to the queue, and i
 """
 
 import math
+import random
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
@@ -31,6 +32,7 @@ WORTH_SECONDS = 10.0  # of work, for each worker that is asked of an autoscaler
 
 CALLS_PER_SECOND = 200  # batches lengthen so that the driver gets no more reports than this
 MAX_BATCH_ROWS = 20_000
+FED_AT_ONCE = 50
 MIN_GROWTH = 64  # workers that an autoscaler may be asked for at once; a larger cluster may double
 MAX_FAILED_STARTS = 5  # in a row, for each worker
 
@@ -102,11 +104,12 @@ class _Slot:
     heard: float = 0.0  # when it last answered
     job: Job | None = None
     memory: int = 0  # bytes set aside for the job
+    due: float = 0.0  # when the job should end
     rival: "_Slot | None" = None  # a worker that runs the same job
     named: bool = False  # the user has been told that the job is overdue
     raced: bool = False
     resident: float = math.inf  # the least bytes that it has held after a batch
-    batch_size: int = 1
+    batch_size: int = 0  # from its last batch
 
 
 class Supervisor:
@@ -125,6 +128,8 @@ class Supervisor:
         self._offer = Offer(0, math.inf)
         self._failed_starts = 0
         self._cells_timed, self._seconds_timed, self._longest_cell = 0, 0.0, 0.0
+        self._due = 0.0  # the sum over busy workers of when each should finish
+        self._random = random.Random(0)
         self._has_crashed = False
         self._quiet_until: dict[str, float] = {}
         self.given_up: list[tuple[Batch, str]] = []  # rows left pending, each with its last loss
@@ -141,11 +146,12 @@ class Supervisor:
         while self._backlog or self._busy or arrived:
             if time.monotonic() >= self._next_review:
                 self._review()
-            self._feed()
+            more_to_feed = self._feed()
             # After feeding, and a little at a time, so that no worker waits long while rows are stored.
             yield list(_first_rows(arrived, MAX_BATCH_ROWS))
             if len(arrived) <= self.workers:  # or else the store is behind, and workers must wait for it
-                arrived += self._receive(TICK_SECONDS if not arrived and (self._backlog or self._busy) else 0)
+                may_wait = not (arrived or more_to_feed) and (self._backlog or self._busy)
+                arrived += self._receive(TICK_SECONDS if may_wait else 0)
         self.given_up += self._backlog.given_up
 
     def close(self) -> None:
@@ -154,19 +160,35 @@ class Supervisor:
 
     # Handing out batches
 
-    def _feed(self) -> None:
+    def _feed(self) -> bool:
+        """Returns whether it broke off, so that the first answers may size the next batches."""
         full: set[str] = set()
+        enough = len(self._busy) + FED_AT_ONCE
         for slot in list(self._idle) if self._backlog else ():
             node = slot.host.node
+            if len(self._busy) >= enough:
+                return True
             if node in full or node in self._offer.draining:
                 continue
-            # Shares shrink towards the end, so that all finish together, but not to a flood of tiny batches.
-            share = math.ceil(len(self._backlog) / (self.workers + len(self._starting)))
-            count = min(slot.batch_size, max(share, slot.batch_size // 8))
+            share = self._share()
+            size = slot.batch_size or self._batch_size(self._cells_timed, self._seconds_timed)
+            count = min(size, max(share, size // 8))  # but no flood of tiny batches at the end
             if job := self._backlog.take(slot, count, share, self._room(slot.host), not self._in_use[node]):
                 self._submit(slot, job)
             else:
                 full.add(node)
+        return False
+
+    def _share(self) -> int:
+        """The cells with which a worker would finish together with the others."""
+        seconds_in_flight = max(self._due - len(self._busy) * time.monotonic(), 0)
+        cells = len(self._backlog) + (seconds_in_flight / self._pace if self._pace else 0)
+        return math.ceil(cells / (self.workers + len(self._starting)))
+
+    @property
+    def _pace(self) -> float:
+        """Seconds for a cell, or 0 until one has been timed."""
+        return self._seconds_timed / max(self._cells_timed, 1)
 
     def _room(self, host: Host) -> float:
         in_use = self._in_use[host.node]
@@ -175,6 +197,7 @@ class Supervisor:
     def _batch_size(self, cells: int, seconds: float) -> int:
         """Enough to fill a batch's time at that pace, but only a few times the cells timed so far."""
         in_time = batch_seconds(self.workers) * cells / max(seconds, 1e-9)
+        in_time *= self._random.uniform(0.4, 1.6)  # or workers that began together would all report together
         return max(1, int(min(in_time, 3 * self._cells_timed, MAX_BATCH_ROWS / len(self._plan.variants))))
 
     def _submit(self, slot: _Slot, job: Job) -> None:
@@ -182,6 +205,8 @@ class Supervisor:
         slot.job, slot.since, slot.named, slot.raced = job, time.monotonic(), False, False
         slot.memory = math.ceil(slot.host.largest_cell if job.alone else self._backlog.peak(job.batch))
         self._in_use[slot.host.node] += slot.memory
+        slot.due = slot.since + min(len(job.batch.cells) * self._pace, 2 * batch_seconds(self.workers))
+        self._due += slot.due
         watched = self._has_crashed or job.losses > 0
         batch = Batch(job.batch.cells, job.batch.wanted, 2 * batch_seconds(self.workers), watched)
         self._listen(slot, slot.handle.submit(batch))
@@ -211,7 +236,6 @@ class Supervisor:
                 yield answer.rows
             else:
                 slot.host, self._failed_starts = answer, 0
-                slot.batch_size = self._batch_size(self._cells_timed, self._seconds_timed)
                 self._on_worker(answer.environment)
 
     def _after_report(self, slot: _Slot, batch: Batch, report: Report) -> None:
@@ -255,6 +279,7 @@ class Supervisor:
     def _make_idle(self, slot: _Slot) -> None:
         if slot.job:
             self._in_use[slot.host.node] -= slot.memory
+            self._due -= slot.due
         self._starting.pop(slot, None)
         self._busy.pop(slot, None)
         self._idle[slot] = None
@@ -288,8 +313,7 @@ class Supervisor:
     def _hire(self, needs: list[float], now: float) -> None:
         """A worker for each place that there is, and on an elastic pool as many more as the work is worth."""
         places, useful = self._offer.workers, len(self._busy) + len(self._backlog)
-        seconds = len(self._backlog) * self._seconds_timed / max(self._cells_timed, 1)
-        seconds += sum(now - slot.since for slot in self._busy)
+        seconds = len(self._backlog) * self._pace + sum(now - slot.since for slot in self._busy)
         worth = min(useful, 1 + int(seconds / WORTH_SECONDS), places + max(places, MIN_GROWTH))
         placed = self.workers + sum(slot.handle.placed for slot in self._starting)
         self._keep_waiting(min(places, useful) - placed, needs[-1:], extra=False)
@@ -306,19 +330,22 @@ class Supervisor:
             self._listen(slot, slot.handle.ready)
 
     def _attend_to_overdue(self, now: float) -> None:
-        """At the end, name a job that takes far longer than any before it, and let an idle worker race it."""
+        """Name a job that takes far longer than any before it. At the end, let an idle worker race it."""
         allowed = PATIENCE_SECONDS + 2 * batch_seconds(self.workers) + 5 * self._longest_cell
-        for slot in [] if self._backlog or not self._cells_timed else list(self._busy):
+        for slot in list(self._busy) if self._cells_timed else ():
             if not slot.job or slot.rival or slot.raced or now - slot.since < allowed:
                 continue
-            need = math.inf if slot.job.alone else slot.memory
+            need = math.inf if slot.job.alone or self._backlog else slot.memory
             if rival := next((other for other in self._idle if self._room(other.host) >= need), None):
                 self._submit(rival, slot.job)
                 slot.rival, rival.rival, slot.raced, rival.raced = rival, slot, True, True
             if not slot.named:
                 slot.named = True
                 what = f"{describe(self._plan, slot.job.batch)} has taken {now - slot.since:.0f} s so far"
-                self._note(f"{what}: an idle worker runs it too" if rival else what)
+                if rival:
+                    self._note(f"{what}: an idle worker runs it too")
+                else:
+                    self._say("overdue", what, PATIENCE_SECONDS)
 
     def _refuse_what_fits_nowhere(self, points: list[int], now: float) -> None:
         largest = self._offer.largest_cell

@@ -5,6 +5,7 @@ import errno
 import json
 import math
 import mmap
+import os
 import pickle
 import re
 import signal
@@ -172,6 +173,8 @@ class Beacon(event.Listener):
                 self.on_end()
 
         builtins.__import__ = shown_import
+        if hasattr(os, "register_at_fork"):  # a plug-in's child must not speak for the worker
+            os.register_at_fork(after_in_child=lambda: setattr(self, "_numbers", [0] * 4))
         event.register("numba:compiler_lock", self)
 
 
