@@ -30,7 +30,7 @@ from lpmsim.engine.sweep import Sweep
 from lpmsim.engine.worker import Batch, Report, Rows, Worker
 
 ACTORS = 32
-SWEEP_SECONDS = 40
+SWEEP_SECONDS = 60  # or less, at the limit of a study's rows
 WORKERS_A_NODE = 50
 
 
@@ -133,7 +133,8 @@ class Measured:
 def sweep(recording, pool, workers):
     """The share of the time, from the first call until they are released, that workers computed."""
     plan = make_plan("figure-6")
-    cells = min(workers * SWEEP_SECONDS / recording.cell_seconds, MAX_ROWS / len(plan.variants))
+    seconds = SWEEP_SECONDS / 3 if workers <= ACTORS else SWEEP_SECONDS
+    cells = min(workers * seconds / recording.cell_seconds, MAX_ROWS / len(plan.variants))
     seeds, pool = int(cells / len(plan.points)), Measured(pool, workers)
     with (
         tempfile.TemporaryDirectory() as folder,

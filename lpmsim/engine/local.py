@@ -255,6 +255,14 @@ if sys.platform == "win32":
         return lambda: kernel.CloseHandle(job)
 
 else:
+    _lifelines: set[int] = set()
+
+    def _drop_lifelines() -> None:
+        """Or a forked copy of this process would keep them open."""
+        while _lifelines:
+            os.close(_lifelines.pop())
+
+    os.register_at_fork(after_in_child=_drop_lifelines)
 
     def _tie_to_this_process(pid: int) -> Callable[[], None]:
         """A shell that ends the group of `pid` if our pipe closes unannounced, however we die."""
@@ -263,15 +271,25 @@ else:
         quiet = subprocess.DEVNULL
         subprocess.run(script, shell=True, stdin=reading, stdout=quiet, stderr=quiet, start_new_session=True)
         os.close(reading)
+        _lifelines.add(writing)
 
         def end() -> None:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(pid, signal.SIGKILL)
             with suppress(BrokenPipeError):
                 os.write(writing, b"\n")
+            _lifelines.discard(writing)
             os.close(writing)
 
         return end
+
+
+def end_children_with_this_process() -> None:
+    """For a worker that has no parent of ours. Its orphans would hold its sockets, and hide its death."""
+    if sys.platform != "win32":
+        if os.getpgrp() != os.getpid():
+            os.setpgrp()
+        _tie_to_this_process(os.getpid())
 
 
 def main() -> None:

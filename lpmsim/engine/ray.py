@@ -159,11 +159,12 @@ def _remote_code() -> tuple[type, Callable[[list[int]], list[int]]]:
                 return (
                     f"{refused}: lpmsim is {found} there and {expected} here. Install one release everywhere"
                 )
-            from lpmsim.engine.local import WatchedWorker
+            from lpmsim.engine.local import WatchedWorker, end_children_with_this_process
             from lpmsim.engine.worker import Worker, die_on_signals
             from lpmsim.machine import usable_memory
 
             die_on_signals()
+            end_children_with_this_process()
             self.watched = WatchedWorker(pickled_plan, time_limit)
             self.own = None if time_limit else Worker()
             try:

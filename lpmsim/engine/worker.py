@@ -7,7 +7,6 @@ import math
 import mmap
 import os
 import pickle
-import re
 import signal
 import time
 from collections.abc import Iterator, Sequence
@@ -35,7 +34,6 @@ BATCH_SECONDS = 0.5
 _TOO_QUICK_TO_GROW = 0.01  # seconds: a shorter cell cannot take much memory, so its peak is not looked up
 _EXHAUSTED = {errno.ENOMEM, errno.EMFILE, errno.ENFILE, errno.EAGAIN}
 _EXHAUSTED_WORDS = ("failed to map segment", "can't start new thread")
-_INFINITY = re.compile(r"Infinity(?=, \"|}$)")
 
 Error = tuple[int, int, str]  # a grid point, a variant and a reason
 
@@ -305,7 +303,6 @@ def _texts(values: Sequence[str | None]) -> pa.StringArray:
 
 def _extras(score: Score) -> str | None:
     """JSON, which has no infinity, but reads 1e999 as one."""
-    if not score.extras:
-        return None
-    defined = {str(name): float(value) for name, value in score.extras.items() if not math.isnan(value)}
-    return _INFINITY.sub("1e999", json.dumps(defined)) if defined else None
+    numbers = {str(name): repr(float(value)) for name, value in score.extras.items() if not math.isnan(value)}
+    members = [f"{json.dumps(name)}: {number.replace('inf', '1e999')}" for name, number in numbers.items()]
+    return f"{{{', '.join(members)}}}" if members else None

@@ -201,3 +201,12 @@ def imports_slowly(graph, labels, rng, *, folder: str):
     sys.path.append(folder)
     __import__("slow_module")
     return jittered(graph, labels, rng)
+
+
+def killed_beside_its_pool(graph, labels, rng, *, folder: str):
+    if _is_among_the_first(folder, 1):
+        ProcessPoolExecutor(1).submit(_sleep_and_tell, folder)
+        while not list(Path(folder).glob("child-*")):
+            time.sleep(0.05)
+        psutil.Process().kill()
+    return jittered(graph, labels, rng)

@@ -107,16 +107,24 @@ def test_a_private_ray_gives_laptop_rows_on_loopback_alone(tmp_path):
 def test_on_ray_a_crash_fails_its_row_and_signals_from_outside_fail_none(tmp_path):
     signalled = method("signalled", folder=str(tmp_path), signals="SIGSTOP SIGTERM")
     tables = study([signalled, method("crashes"), "mean"], 1, {"name": "lpm", "n": 40})
+    (tmp_path / "pool").mkdir()
+    killed = study([method("killed_beside_its_pool", folder=str(tmp_path / "pool"))], 1)
     script = f"""
-import lpmsim, lpmsim.engine.ray
-lpmsim.engine.ray.STOPPED_SECONDS = 1
-lpmsim.run_sweep({tables!r}, {str(tmp_path / "run")!r}, workers=1, ray="local")
+import lpmsim
+from lpmsim.engine import plan, ray
+ray.STOPPED_SECONDS = 1
+with ray.ray_pool(plan.make_plan({tables!r}), "local", 1):
+    lpmsim.run_sweep({tables!r}, {str(tmp_path / "run")!r}, ray="auto")
+    lpmsim.run_sweep({killed!r}, {str(tmp_path / "killed")!r}, ray="auto")
 """
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=300)
     assert result.returncode == 0, result.stderr
     assert "it was stopped" in result.stderr
     reasons = {row["estimator"]: row["reason"] for row in rows(tmp_path / "run")}
     assert reasons == {"signalled": None, "mean": None, "crashes": "crashed its worker twice (SIGSEGV)"}
+    assert [row["status"] for row in rows(tmp_path / "killed")] == ["ok", "ok"]
+    [child] = [int(path.name.partition("-")[2]) for path in (tmp_path / "pool").glob("child-*")]
+    assert not psutil.pid_exists(child) or psutil.Process(child).status() == psutil.STATUS_ZOMBIE
 
 
 def test_a_cluster_that_loses_and_gains_nodes_gives_laptop_rows(tmp_path):
