@@ -167,7 +167,10 @@ class Scorer:
 
     def _estimates(self, answer: Any) -> tuple[np.ndarray, int]:
         """With the fallback in place of NaN, and how many needed it."""
-        estimates = checked_values(answer, len(self._labels))[self._targets]
+        values = _for_each_node(as_prediction(answer).values, len(self._labels), "predictions")
+        if math.isfinite(np.vdot(values, values)):  # the usual case, in one quick call
+            return values[self._targets], 0
+        estimates = checked_values(values, len(values))[self._targets]
         uncovered = np.isnan(estimates)
         if count := int(np.count_nonzero(uncovered)):
             nodes = self._targets[uncovered]
@@ -180,7 +183,7 @@ class Scorer:
         prediction, sample = as_prediction(answer), self._sample
         estimates, uncovered = self._estimates(prediction)
         errors, count = estimates - self._truth, len(estimates)
-        mse = float(errors @ errors) / count
+        mse = float(errors.dot(errors)) / count
         metrics: dict[str, Any] = {
             "mse": mse,
             "mae": float(np.add.reduce(np.abs(errors))) / count,
@@ -255,7 +258,7 @@ def _recovery_metrics(prediction: Prediction, sample: Sample, node: int) -> dict
         positions = _checked_positions(prediction.positions, n)
         errors, scale = _position_errors(positions, prediction, truth, sample.circular)
         largest = _largest(errors)
-        metrics["position_rmse"] = math.sqrt(errors @ errors / n)
+        metrics["position_rmse"] = math.sqrt(errors.dot(errors) / n)
         metrics |= {"position_max": largest, "delta_bound": 2 * largest}
         distances = distances_between(positions, positions[node], prediction.circular)
         if prediction.groups is not None:
