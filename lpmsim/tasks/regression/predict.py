@@ -233,17 +233,16 @@ class _Method:
         self.name, self.plugin = found.name, found.plugin
         self._tunes = not (found.plugin or found.name in _UNTUNED or _TUNED_OPTIONS & options.keys())
         self._data, self._estimator, self._options, self._seed = data, estimator, options, seed
-        self._context = {"setting": WithoutPositions(), "covariates": data.covariates, "level": level}
+        self._context = {"covariates": data.covariates, "level": level}
 
-    def fit(self, labels: np.ndarray) -> Prediction:
+    def fit(self, labels: np.ndarray, targets: np.ndarray | None = None) -> Prediction:
         """The estimator's answer, checked. One that tunes itself sees each duplicated node once."""
         graph = self._data.graph
         original = originals(graph, labels) if self._tunes else np.arange(graph.n)
         data = graph, without_copies(labels, original)
+        context = {**self._context, "setting": WithoutPositions(targets=targets)}
         try:
-            answer = run_estimator(
-                "regression", self._estimator, data, self._options, self._seed, self._context
-            )
+            answer = run_estimator("regression", self._estimator, data, self._options, self._seed, context)
         except NotApplicable as error:
             raise NotApplicable(f"{self.name}: {error}") from None
         values = checked_values(answer, graph.n)[original]
@@ -271,7 +270,9 @@ class _Method:
         for fold in range(count):
             progress.info(f"cross-validating {name}: fold {fold + 1} of {count}")
             hidden = np.isin(original, tested[fold::count])
-            estimates[hidden] = self.fit(np.where(hidden, np.nan, labels)).values[hidden]
+            estimates[hidden] = self.fit(np.where(hidden, np.nan, labels), np.flatnonzero(hidden)).values[
+                hidden
+            ]
         return fit, estimates
 
 
