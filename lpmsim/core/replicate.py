@@ -17,6 +17,7 @@ from lpmsim.kernels.jit import work_clock
 T = TypeVar("T")
 
 SPARE_BYTES = 64 * 2**20  # what a worker may keep for later cells, besides the last graph
+_PLAIN = (type(None), str, int, float, np.generic)
 
 
 def stream(root: int, purpose: str, replicate: int = 0) -> np.random.Generator:
@@ -47,12 +48,12 @@ def _state(root: int, key: tuple[int, ...], n_words: int, dtype: Any) -> np.ndar
 
 def private_copy(value: Any) -> Any:
     """`value`, such that writing into it harms no one else. A Graph keeps its shared work."""
-    if value is None or isinstance(value, str | int | float) or callable(value):
-        return value
     if isinstance(value, np.ndarray):
         return value.copy("K")
     if isinstance(value, Graph):
         return value.private()
+    if isinstance(value, _PLAIN) or callable(value):
+        return value
     if isinstance(value, tuple | list) and type(value) in (tuple, list):
         return type(value)(map(private_copy, value))
     if isinstance(value, dict) and type(value) is dict:
@@ -81,7 +82,7 @@ def shared(function: Callable[..., T], *arguments: Any) -> T:
     """
     if not WORKER_MEMO.active:
         return function(*arguments)
-    inputs: list[Any] = []  # the Graphs and Generators among the arguments
+    inputs: list[Any] = []  # the Graphs, Generators and arrays among the arguments
     try:
         key = _key((function, *arguments), inputs)
         hash(key)
@@ -90,13 +91,14 @@ def shared(function: Callable[..., T], *arguments: Any) -> T:
     graphs = [each for each in inputs if isinstance(each, Graph)]
     if len(graphs) > 1:
         return function(*arguments)
-    generators: list[Any] = [each.bit_generator for each in inputs if not isinstance(each, Graph)]
+    generators: list[Any] = [each.bit_generator for each in inputs if isinstance(each, np.random.Generator)]
+    key_bytes = sum(each.nbytes for each in inputs if isinstance(each, np.ndarray))
 
     def compute() -> tuple[T, list[Any]]:
         value = private_copy(function(*arguments))
         return value, [(each.state, each.seed_seq.n_children_spawned) for each in generators]
 
-    value, states = graphs[0].shared(key, compute) if graphs else WORKER_MEMO.get(key, compute)
+    value, states = graphs[0].shared(key, compute) if graphs else WORKER_MEMO.get(key, compute, key_bytes)
     for generator, (state, children) in zip(generators, states, strict=True):
         generator.state = state
         generator.seed_seq.spawn(children - generator.seed_seq.n_children_spawned)
@@ -105,9 +107,10 @@ def shared(function: Callable[..., T], *arguments: Any) -> T:
 
 def _key(value: Any, inputs: list[Any]) -> Any:
     """Equal only for values that no function could tell apart. Raises TypeError if there is no telling."""
-    if value is None or isinstance(value, str | int | float | np.generic):
+    if isinstance(value, _PLAIN):
         return type(value), value
     if isinstance(value, np.ndarray) and type(value) is np.ndarray and not value.dtype.hasobject:
+        inputs.append(value)
         return value.dtype, value.shape, value.strides, value.tobytes()
     if isinstance(value, tuple | list):
         return type(value), *[_key(each, inputs) for each in value]
@@ -117,7 +120,7 @@ def _key(value: Any, inputs: list[Any]) -> Any:
     if isinstance(value, np.random.Generator):
         inputs.append(value)
         seeds: Any = value.bit_generator.seed_seq
-        return repr((value.bit_generator.state, seeds.entropy, seeds.spawn_key, seeds.n_children_spawned))
+        return str(value.bit_generator.state), str(seeds.entropy), seeds.spawn_key, seeds.n_children_spawned
     if isinstance(value, Mapping):
         return type(value), _key(list(value.items()), inputs)
     if isinstance(value, partial):
@@ -151,12 +154,12 @@ class WorkerMemo:
         self._replicate: object = None
 
     @contextmanager
-    def drawing(self, replicate: object) -> Iterator[None]:
+    def drawing(self, replicate: object, keep: bool) -> Iterator[None]:
         """While a cell's model runs. What the last one drew is let go as soon as this one differs."""
         if replicate != self._replicate:
             self._replicate, self._steps, self._bytes = replicate, {}, 0
-        self._drawn_before, self._drawn = self._drawn, {}
-        self.active = self._drawing = True
+        self._drawn_before, self._drawn = self._drawn if keep else {}, {}
+        self.active = self._drawing = keep
         try:
             yield
         finally:
@@ -171,7 +174,7 @@ class WorkerMemo:
         finally:
             self.active = False
 
-    def get(self, key: Hashable, compute: Callable[[], T]) -> T:
+    def get(self, key: Hashable, compute: Callable[[], T], key_bytes: int) -> T:
         if self._drawing:
             return self._get_drawn(key, compute)
         if entry := self._steps.get(key):
@@ -179,7 +182,8 @@ class WorkerMemo:
         else:
             started, saved = work_clock(), self.saved
             value = compute()
-            entry = _Entry(value, work_clock() - started + self.saved - saved, bytes_of((key, value)))
+            seconds = work_clock() - started + self.saved - saved
+            entry = _Entry(value, seconds, key_bytes + bytes_of(value))
             if self._bytes + entry.size > SPARE_BYTES:
                 self._steps, self._bytes = {}, 0
             if entry.size <= SPARE_BYTES:

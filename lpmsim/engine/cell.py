@@ -17,7 +17,7 @@ from lpmsim.core.replicate import WORKER_MEMO, private_copy, stream
 from lpmsim.core.sample import Sample, Trial
 from lpmsim.engine.plan import Model, Plan, Variant
 from lpmsim.kernels.jit import seed_numba, work_clock
-from lpmsim.plugins.component import Component, asked_for
+from lpmsim.plugins.component import asked_for
 from lpmsim.plugins.sources import Sources
 
 
@@ -32,7 +32,7 @@ class Cell:
         self._plan = plan
         self._point = plan.points[point]
         self._streams = _Streams(plan.study.seed, replicate)
-        with WORKER_MEMO.drawing(self._streams):
+        with WORKER_MEMO.drawing(self._streams, keep=not plan.has_own_graph[point]):
             model = plan.models[self._point.model]
             self.sample = _draw(model, self._point.parameters, plan.task.name, self._streams)
         self.trial = self._hide()
@@ -41,7 +41,7 @@ class Cell:
         task, options = self._plan.task, self._point.options
         if not (task.plugin or isinstance(self.sample, Sample)):
             raise TypeError(f"it returned {type(self.sample).__name__}, not lpmsim.Sample")
-        rng = self._streams.for_calling(task, options, "split")
+        rng = self._streams.for_calling("split", task.runs_plugins(options))
         trial = task.function(self.sample, rng, **task.arguments(options))
         if not isinstance(trial, Trial):
             raise TypeError(f"{task.name} returned {type(trial).__name__}, not lpmsim.Trial")
@@ -64,12 +64,10 @@ class Cell:
         if estimator_traits(estimator.function).oracle:
             offered = {"truth": self.sample, **offered, **trial.oracle_context}
         asked = asked_for(estimator.function, offered, len(data) + 1)
-        if estimator.runs_plugins(variant.values):
+        if variant.runs_plugins:
             asked = {name: private_copy(value) for name, value in asked.items()}
-        # Keyed by name, not label: variants of one estimator get common random numbers.
-        purpose = f"estimator {estimator.name.rpartition(':')[2]}"
-        rng = self._streams.for_calling(estimator, variant.values, purpose)
-        arguments, data = self._plan.arguments(variant, self._point), private_copy(data)
+        rng = self._streams.for_calling(variant.purpose, variant.runs_plugins)
+        arguments, data = self._plan.arguments(variant, self._point), [*map(private_copy, data)]
         started = work_clock()
         answer = WORKER_MEMO.call(estimator.function, *data, rng, **asked, **arguments)
         seconds = work_clock() - started + WORKER_MEMO.saved
@@ -77,7 +75,7 @@ class Cell:
 
     def judge(self, answer: Any, seconds: float) -> Score:
         found = self.trial.score(answer)
-        if not isinstance(found, Mapping):
+        if not isinstance(found, dict | Mapping):
             raise InputError(f"the task's score is {type(found).__name__}, not a dict of its metrics")
         found = self._plan.columns(found)
         extras = found.pop("extras", {})
@@ -88,7 +86,9 @@ class Cell:
             if name not in metrics:
                 raise unknown("metric in the task's score", name, metrics)
             if value is not None:
-                metrics[name] = _number(value, self._plan.metrics[name])
+                metric = self._plan.metrics[name]
+                plain = type(value) is float and not (metric.whole or metric.share)
+                metrics[name] = value if plain else _number(value, metric)
         return Score(metrics, extras, seconds)
 
     def _own_metrics(self, answer: Any) -> dict[str, Any]:
@@ -135,8 +135,8 @@ class _Streams(NamedTuple):
     root: int
     replicate: int
 
-    def for_calling(self, component: Component, values: Values, purpose: str) -> np.random.Generator:
-        if component.runs_plugins(values):
+    def for_calling(self, purpose: str, runs_plugins: bool) -> np.random.Generator:
+        if runs_plugins:
             self.seed_global_generators(purpose)
         return stream(self.root, purpose, self.replicate)
 
@@ -153,7 +153,7 @@ def _draw(model: Model, parameters: Values, task: str, streams: _Streams) -> Any
     asked = asked_for(component.function, {"design_rng": None, "task": task}, 1)
     if "design_rng" in asked:
         asked["design_rng"] = stream(streams.root, "design")
-    rng = streams.for_calling(component, parameters, "model")
+    rng = streams.for_calling("model", component.runs_plugins(parameters))
     return component.function(rng, **asked, **component.arguments(parameters))
 
 

@@ -114,6 +114,19 @@ class Variant:
     def axes(self) -> dict[str, Any]:
         return {key: self.values.get(key) for key in self.grid.axes}
 
+    @cached_property
+    def runs_plugins(self) -> bool:
+        return self.component.runs_plugins(self.values)
+
+    @cached_property
+    def fixed_arguments(self) -> dict[str, Any]:
+        return self.component.arguments(self.values)
+
+    @cached_property
+    def purpose(self) -> str:
+        """What keys its random numbers: the name, not the label, so that variants have them in common."""
+        return f"estimator {self.component.name.rpartition(':')[2]}"
+
 
 class OwnMetric(NamedTuple):
     """One of a study's `metrics`."""
@@ -153,7 +166,8 @@ class Plan:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Functions cannot be pickled, so a worker finds them again from their names and sources.
-        return Plan, (self.study, self.sources, self.points), {"verified_cells": self.verified_cells}
+        known = {"verified_cells": self.verified_cells, "has_own_graph": self.has_own_graph}
+        return Plan, (self.study, self.sources, self.points), known
 
     def _chosen_task(self) -> Component:
         name = self.study.task or (self.models[0].traits.tasks or [*registry.TASKS])[0]
@@ -180,6 +194,8 @@ class Plan:
         return f"task_{name}" if name in self._parameters else name
 
     def columns(self, of_task: Mapping[str, Any]) -> dict[str, Any]:
+        if self._parameters.keys().isdisjoint(of_task):
+            return dict(of_task)
         return {self.column(name): value for name, value in of_task.items()}
 
     def _check_size(self) -> None:
@@ -247,6 +263,8 @@ class Plan:
 
     def arguments(self, variant: Variant, point: Point) -> dict[str, Any]:
         """An estimator's keyword arguments at a grid point."""
+        if not variant.grid.follows:
+            return variant.fixed_arguments
         return variant.component.arguments(
             variant.values | self._following(variant.grid, variant.values, point)
         )
@@ -277,20 +295,31 @@ class Plan:
         return [point_id(values) for values in self.point_values]
 
     @cached_property
+    def _graph_of(self) -> np.ndarray:
+        """For each point, a number that those with the same graph have in common."""
+        graphs: dict[str, int] = {}
+        numbers = []
+        for model, parameters, _ in self.points:
+            ignored = self.models[model].traits.same_graph
+            key = repr([model, *(value for key, value in parameters.items() if key not in ignored)])
+            numbers.append(graphs.setdefault(key, len(graphs)))
+        return np.array(numbers)
+
+    @cached_property
+    def has_own_graph(self) -> list[bool]:
+        """For each point: whether its model's declarations show that no other cell will want its graph."""
+        alone = np.bincount(self._graph_of)[self._graph_of] == 1
+        declared = [bool(self.models[point.model].traits.same_graph) for point in self.points]
+        return (alone & declared).tolist()
+
+    @cached_property
     def order(self) -> np.ndarray:
         """The points in a fixed shuffled order, so that partial results and the time left are representative.
 
         Those with the same graph stay together, so that a worker can draw it once.
         """
-        graphs: dict[str, int] = {}
-        graph_of = []
-        for point in self.points:
-            ignored = self.models[point.model].traits.same_graph
-            key = repr(
-                [point.model, *(value for key, value in point.parameters.items() if key not in ignored)]
-            )
-            graph_of.append(graphs.setdefault(key, len(graphs)))
-        return np.argsort(np.random.default_rng(0).permutation(len(graphs))[graph_of], kind="stable")
+        shuffled = np.random.default_rng(0).permutation(self._graph_of.max() + 1)
+        return np.argsort(shuffled[self._graph_of], kind="stable")
 
     @cached_property
     def verified_cells(self) -> frozenset[int]:
