@@ -35,6 +35,8 @@ _HISTORY = 6  # steps that L-BFGS remembers
 
 _MOST_DIMENSIONS = 4
 _CHECKPOINTS = 4, 6, 9, 12, 15  # in steps; more would only fit the noise of a sparse graph
+_FAINT_PEAK, _FAINT_STEPS = 0.3, 9  # when even close nodes are seldom joined, noise is fitted sooner
+_SHARP_POWER, _SHARP_STEPS = 16.0, 25  # a link that is nearly a box leaves little noise, and a slower climb
 # A spurious coordinate gains 0.5 to 1.6 in log-likelihood for each node, the more the sparser the graph.
 _LEAST_GAIN = 2.0
 
@@ -109,7 +111,11 @@ def _by_likelihood(graph: Graph) -> Embedding:
         if not _overtakes(rival, best, least_gain):
             break
         best = rival
-    best.advance_to(_CHECKPOINTS[-1])
+    best.advance_to(_FAINT_STEPS)
+    if best.link[0] > _FAINT_PEAK:
+        best.advance_to(_CHECKPOINTS[-1])
+    if best.link[1] > _SHARP_POWER:
+        best.advance_to(_SHARP_STEPS)
     return Embedding(best.finish().positions, hops.groups)
 
 
@@ -246,6 +252,11 @@ class Climb:
     def progress(self) -> float:
         """The fall in the loss over the last two steps."""
         return self._losses[-3:][0] - self.loss
+
+    @property
+    def link(self) -> tuple[float, float]:
+        """The peak and the power."""
+        return self._unpack(self._point)[2:] if self._graph.edges else (0.0, 2.0)
 
     def advance_to(self, steps: int) -> None:
         for point, loss in islice(self._steps, max(steps + 1 - len(self._losses), 0)):
