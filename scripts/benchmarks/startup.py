@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Iterator
+from contextlib import chdir
 from pathlib import Path
 
 import numpy as np
@@ -30,7 +31,7 @@ def sweep(cache: str, *options: str, workers: int = 1) -> float:
 def fit(cache: str, command: str) -> float:
     """`lpmsim predict` or `lpmsim graphon`, on 200 nodes."""
     sample = lpmsim.sample_lpm(200, 0.15, d=2)
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):  # the commands write there
         edges, labels = Path(folder, "edges.csv"), Path(folder, "labels.csv")
         pairs = np.column_stack([sample.graph.sources, sample.graph.indices])
         np.savetxt(edges, pairs, "%d", ",", header="source,target", comments="")

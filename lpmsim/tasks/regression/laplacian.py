@@ -33,7 +33,8 @@ def laplacian(
 ) -> Prediction:
     """Laplacian smoothing: minimise the squared errors + penalty * the sum over edges of (f_i - f_j)^2.
 
-    A labelled node is predicted without its own label, and past 4,000 nodes without its whole fold.
+    A labelled node is predicted without its own label, and without its whole fold past 4,000 nodes or when
+    only unlabelled nodes are scored.
     """
     y = Labels.of(labels)
     folds = Folds.of(np.where(y.known, y.centred, np.nan), rng)
@@ -41,7 +42,8 @@ def laplacian(
     penalty = penalty or _cross_validated_penalty(graph, folds, ridge)
     covered = informed(graph, labels)
     extras = {"penalty": penalty}
-    if graph.n <= MAX_LEAVE_ONE_OUT_NODES:
+    scores_labelled_nodes = setting.targets is None or y.known[setting.targets].any()
+    if scores_labelled_nodes and graph.n <= MAX_LEAVE_ONE_OUT_NODES:
         fitted, held_out = _exact_fit(graph, y, covered, penalty)
     else:
         fits = ridge.laplacian(penalty, pull=0.0, tolerance=1e-5) + folds.means
