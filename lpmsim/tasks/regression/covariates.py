@@ -47,10 +47,13 @@ def standardised(covariates: np.ndarray | None, n: int) -> np.ndarray:
     return columns / columns.std(0)
 
 
-def _design(covariates: np.ndarray | None, n: int, required: bool = False) -> np.ndarray:
+def _design(covariates: np.ndarray | None, labels: np.ndarray, required: bool = False) -> np.ndarray:
+    """The columns that vary among the labelled nodes. Smoothing would make the others vary only faintly."""
     if required and covariates is None:
         raise NotApplicable("it needs covariates, which these data do not have")
-    if (x := standardised(covariates, n)).shape[1] > MOST_COVARIATES:
+    x = standardised(covariates, len(labels))
+    seen = x[~np.isnan(labels)]
+    if (x := x[:, (seen != seen[:1]).any(0)]).shape[1] > MOST_COVARIATES:
         raise InputError(f"least squares takes at most {MOST_COVARIATES:,} covariates, not {x.shape[1]:,}")
     return x
 
@@ -64,7 +67,7 @@ def linear(
     graph: Graph, labels: np.ndarray, rng: np.random.Generator, covariates: np.ndarray | None = None
 ) -> np.ndarray:
     """Least squares on the covariates, with no graph."""
-    return _least_squares(_design(covariates, graph.n, required=True), Labels.of(labels))
+    return _least_squares(_design(covariates, labels, required=True), Labels.of(labels))
 
 
 @estimator(loo=True, memory=_memory)
@@ -77,7 +80,7 @@ def convolution(
     w: Smoothing | None = None,
 ) -> Prediction:
     """Jia and Benson's linear graph convolution: least squares on (1 - w) (I - w S)^-1 X."""
-    x, y = _design(covariates, graph.n, required=True), Labels.of(labels)
+    x, y = _design(covariates, labels, required=True), Labels.of(labels)
     return _best("w", w, _SMOOTHINGS, lambda w: _least_squares((1 - w) * _solve(graph, w, x), y), labels)
 
 
@@ -91,7 +94,7 @@ def residual_propagation(
     w: Smoothing | None = None,
 ) -> Prediction:
     """Linear graph convolution, plus its residuals interpolated under the precision I - w S."""
-    x, y = _design(covariates, graph.n), Labels.of(labels)
+    x, y = _design(covariates, labels), Labels.of(labels)
     folds = Folds.of(np.where(y.known, y.centred, np.nan), rng)
 
     @lru_cache(maxsize=1)
@@ -120,7 +123,7 @@ def cohesion(
     penalty: Annotated[float, Field(ge=1e-6, le=1e6)] | None = None,
 ) -> Prediction:
     """Li, Levina and Zhu's y = a + X b, with penalty * the sum over edges of (a_i - a_j)^2."""
-    x, y = _design(covariates, graph.n), Labels.of(labels)
+    x, y = _design(covariates, labels), Labels.of(labels)
     folds = Folds.of(np.where(y.known, y.centred, np.nan), rng)
 
     def unexplained(column: np.ndarray, penalty: float) -> np.ndarray:

@@ -128,7 +128,7 @@ def _for_each_node(values: Any, n: int, name: str) -> np.ndarray:
 def mean_of_other_labels(labels: np.ndarray, nodes: np.ndarray) -> np.ndarray | float:
     """For each of `nodes`, the mean of the known labels other than its own: one number, if none has one."""
     missing = np.isnan(labels)
-    count = len(labels) - np.count_nonzero(missing)
+    count = len(labels) - int(np.count_nonzero(missing))
     mean = float(np.add.reduce(np.where(missing, 0.0, labels))) / max(count, 1)
     if np.count_nonzero(missing[nodes]) == len(nodes):
         return mean

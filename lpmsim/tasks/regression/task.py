@@ -60,7 +60,7 @@ def _admit(traits: EstimatorTraits, options: Values) -> None:
     admit=_admit,
     memory=lambda size, options: (64 + 40 * size.d) * size.n,
     examples={
-        f"{graph}, with {scoring} scoring": {**keys, "scoring": scoring}
+        f"{graph}, with {scoring} scoring": {"model": {**keys["model"], "covariates": 2}, "scoring": scoring}
         for graph, keys in EXAMPLES.items()
         for scoring in ("holdout", "loo")
     },

@@ -131,6 +131,15 @@ def test_the_report_shows_what_each_source_adds():
     assert f"the covariates add {r2['auto'] - r2['graph alone']:.3f} to the graph" in str(report)
 
 
+def test_a_category_with_no_label_does_not_upset_a_convolution():
+    found = lpmsim.predict(GRAPH, Y, "convolution", covariates=np.c_[X, np.arange(N) == 0], w=0.6)
+    np.testing.assert_allclose(found[~KNOWN], convolved(0.6)[~KNOWN], atol=1e-4)
+
+
+def test_check_gives_a_plug_in_covariates():
+    assert lpmsim.check_estimator(lambda graph, labels, rng, covariates: covariates[:, 0]) == []
+
+
 def test_covariates_are_used_or_refused():
     with pytest.raises(InputError, match="gnw does not use covariates"):
         lpmsim.predict(GRAPH, Y, "gnw", covariates=X)
