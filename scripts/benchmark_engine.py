@@ -12,9 +12,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 import psutil
-import pyarrow.parquet as pq
 
-from lpmsim.engine.store import part_paths
+from lpmsim.engine.store import stored_run
 
 LPMSIM = [sys.executable, "-m", "lpmsim"]
 MILLION = """
@@ -42,16 +41,14 @@ class Watched:
 
 
 def watch(arguments: list[str], out: Path, estimators: int = 1) -> Watched:
-    watched, started, rows = Watched(), time.perf_counter(), {}
+    watched, started = Watched(), time.perf_counter()
     driver = psutil.Popen([*LPMSIM, *arguments], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     while driver.poll() is None:
         watched.driver_bytes = max(watched.driver_bytes, driver.memory_info().rss)
-        parts = part_paths(out)
-        rows |= {path: pq.read_metadata(path).num_rows for path in parts[max(len(rows) - 1, 0) :]}
-        cells = sum(rows.values()) / estimators
+        cells = sum(part.count() for part in stored_run(out)[1]) / estimators
         if cells > (watched.moments[-1].cells if watched.moments else 0):
-            watched.moments.append(Moment(parts[-1].stat().st_mtime, sum(driver.cpu_times()[:2]), cells))
-        time.sleep(0.2)
+            watched.moments.append(Moment(time.perf_counter(), sum(driver.cpu_times()[:2]), cells))
+        time.sleep(0.05 + len(watched.moments) / 100)  # the folder takes longer to read as it grows
     assert driver.returncode == 0, arguments
     watched.seconds = time.perf_counter() - started
     return watched
@@ -62,13 +59,11 @@ def scaling(scratch: Path) -> None:
     subprocess.run([*LPMSIM, "sweep", "--seeds", "1", "--out", str(scratch / "warm")], capture_output=True)
     rates = []
     for name, options in modes.items():
-        out, seeds = scratch / name, str(60 * int(options[0]))
+        out, seeds = scratch / name, str(20 * int(options[0]))
         steady = watch(["sweep", "--seeds", seeds, "--out", str(out), "--workers", *options], out, 4).steady()
         rates.append(steady.cells / steady.time)
-        served = int(options[0]) * steady.time / steady.driver_cpu
         print(
-            f"Figure 6, {name}: {rates[-1]:.0f} cells/s. The driver handles "
-            f"{steady.cells / steady.driver_cpu:,.0f} cells a CPU second, enough for {served:.0f} workers"
+            f"Figure 6, {name}: {rates[-1]:.0f} cells/s, driver {steady.driver_cpu / steady.time:.2f} cores"
         )
     print(f"2 workers / 1 worker: {rates[1] / rates[0]:.2f}. Ray / laptop: {rates[2] / rates[1]:.2f}")
 
@@ -80,11 +75,11 @@ def million(scratch: Path) -> None:
     first = watch(sweep, out, 2)
     print(
         f"A million cells: {first.seconds:.0f} s, driver {first.driver_bytes / 2**20:.0f} MB, "
-        f"{len(part_paths(out))} parts, {first.steady().cells / first.steady().driver_cpu:,.0f} cells "
+        f"{len(stored_run(out)[1])} parts, {first.steady().cells / first.steady().driver_cpu:,.0f} cells "
         "a second of the driver's CPU"
     )
-    print(f"Resuming it, with digest and figure: {watch(sweep, scratch).seconds:.1f} s")
-    print(f"Summarising it: {watch(['summary', str(out)], scratch).seconds:.1f} s")
+    print(f"Resuming it, with digest and figure: {watch(sweep, out, 2).seconds:.1f} s")
+    print(f"Summarising it: {watch(['summary', str(out)], out, 2).seconds:.1f} s")
 
 
 if __name__ == "__main__":

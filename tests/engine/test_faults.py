@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 import time
 from itertools import pairwise
 
@@ -33,8 +34,7 @@ def started(tables, folder):
     """A sweep in a process of its own, once it has stored some rows."""
     arguments = ["sweep", saved(tables, folder), "--out", folder / "run", "--workers", "1"]
     options = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
-    group = getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0)
-    driver = psutil.Popen([*COMMAND, *arguments], creationflags=group, **options)
+    driver = psutil.Popen([*COMMAND, *arguments], **options)
     wait_until(lambda: any((folder / "run" / "results").glob("*")))
     return driver
 
@@ -89,9 +89,7 @@ def test_a_hopeless_study_stops_early_and_can_be_retried(tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "status"),
-    [("CTRL_BREAK_EVENT", 130), ("SIGTERM", 15)]
-    if WINDOWS
-    else [("SIGINT", 130), ("SIGTERM", 130), ("SIGKILL", -9)],
+    [("SIGTERM", 15)] if WINDOWS else [("SIGINT", 130), ("SIGTERM", 130), ("SIGKILL", -9)],
 )
 def test_a_stopped_driver_leaves_no_process_and_resumes(tmp_path, undisturbed, name, status):
     driver = started(SLOW, tmp_path)
@@ -102,6 +100,18 @@ def test_a_stopped_driver_leaves_no_process_and_resumes(tmp_path, undisturbed, n
     wait_until(lambda: all(map(gone, workers)), 10)
     assert 0 < len(rows(tmp_path / "run")) < len(undisturbed)
     assert rows(run_sweep(SLOW, tmp_path / "run", workers=2)) == undisturbed
+
+
+def test_ctrl_c_in_python_stores_the_rows_in_hand(tmp_path, undisturbed):
+    def press():
+        wait_until(lambda: any((tmp_path / "results").glob("*")))
+        signal.raise_signal(signal.SIGINT)
+
+    threading.Thread(target=press).start()
+    with pytest.raises(KeyboardInterrupt):
+        run_sweep(SLOW, tmp_path, workers=1)
+    assert 0 < len(stored := rows(tmp_path)) < len(undisturbed)
+    assert all(row in undisturbed for row in stored)
 
 
 def test_a_killed_worker_loses_nothing_and_the_run_can_be_read_meanwhile(tmp_path, undisturbed):
