@@ -35,6 +35,7 @@ LOOPBACK = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"  # "0" gives the node, and each l
 # KubeRay gives Ray a pod's whole limit as its `memory`, though Ray itself must live in it too.
 RESOURCE_SHARE = 0.9  # of a node's `memory` resource, for cells
 LIMIT_SHARE = 0.8  # of its machine's, container's or Slurm job's memory, for cells that run together
+USUAL_MEMORY = 2**30  # for each CPU, taken on trust until a node has been seen
 _OBJECT_STORE_BYTES = 200 * 2**20  # rows are small; Ray's default would take a third of the memory
 
 
@@ -208,6 +209,7 @@ class RayPool:
         self._probe = ray.remote(num_cpus=0, max_retries=0)(probe)
         self.handles: set[RayHandle] = set()
         self._largest = math.inf
+        self._memory_a_cpu: float = USUAL_MEMORY  # on the node that has least
         self._scout: Any = None
         self._probed = self._scouted = time.monotonic()
 
@@ -224,6 +226,7 @@ class RayPool:
         ]
         places = sum(int(min(cpus, budget // memory)) for cpus, budget in staying)
         self._largest = max((budget for _, budget in staying), default=self._largest)
+        self._memory_a_cpu = min((budget / cpus for cpus, budget in staying), default=self._memory_a_cpu)
         self._send_scout()
         return Offer(self._workers or places, self._largest, True, not self._workers, draining)
 
@@ -237,7 +240,9 @@ class RayPool:
 
     def start(self, memory: float) -> "RayHandle":
         """A waiting actor is a request to the autoscaler, and one that cannot outlive the driver."""
-        asked = {} if self._own_memory else {"memory": int(memory / RESOURCE_SHARE)}
+        # Only when it matters, since a type of node that does not state its memory would never be chosen.
+        ample = self._own_memory or memory <= self._memory_a_cpu
+        asked = {} if ample else {"memory": int(memory / RESOURCE_SHARE)}
         return RayHandle(self, self._actor_class.options(**asked).remote())
 
     def close(self) -> None:
@@ -253,7 +258,7 @@ class RayPool:
         """If no type of node holds the cells, none comes. Ask for any, so as to learn that and say so."""
         if self._largest < math.inf:
             self.close()
-        elif not self._scout and time.monotonic() - self._scouted > NODE_SECONDS / 2:
+        elif not self._scout and time.monotonic() - self._scouted > NODE_SECONDS / 4:
             self._scouted = time.monotonic()
             self._scout = None if self.is_growing() else self._actor_class.remote()
 

@@ -6,12 +6,14 @@ import subprocess
 import sys
 import types
 from pathlib import Path
+from unittest.mock import MagicMock
 
 import psutil
 import pytest
 
 from lpmsim import run_sweep
 from lpmsim.engine import ray
+from lpmsim.engine.plan import make_plan
 from lpmsim.machine import cache_root
 from tests.engine.studies import COMMAND, METHODS, command, method, rows, saved, study, wait_until
 
@@ -65,6 +67,18 @@ def test_on_a_mac_a_cluster_is_joined_with_rays_own_default(monkeypatch):
     monkeypatch.setitem(sys.modules, "ray._private.ray_constants", constants)
     ray._apply_after_import()
     assert constants.ENABLE_RAY_CLUSTER is False
+
+
+def test_actors_ask_for_memory_only_when_the_nodes_may_lack_it():
+    fake = MagicMock()
+    fake._private.state.state.get_draining_nodes.return_value = {"going": 0}
+    node = {"NodeID": "staying", "Alive": True, "Resources": {"CPU": 4, "memory": 10 * 2**30}}
+    fake.nodes.return_value = [node, node | {"NodeID": "going"}, node | {"Alive": False}]
+    pool = ray.RayPool(fake, make_plan(study()), None, False, {})
+    assert [pool.offer(gigabytes * 2**30).workers for gigabytes in (2, 4, 9.5)] == [4, 2, 0]
+    for gigabytes in (2, 9):
+        pool.start(gigabytes * 2**30)
+    assert [call.kwargs for call in fake.remote()().options.call_args_list] == [{}, {"memory": 10 * 2**30}]
 
 
 def test_an_address_where_nothing_listens_is_refused(tmp_path):
