@@ -67,7 +67,7 @@ class Cell:
         if variant.runs_plugins:
             asked = {name: private_copy(value) for name, value in asked.items()}
         rng = self._streams.for_calling(variant.purpose, variant.runs_plugins)
-        arguments, data = self._plan.arguments(variant, self._point), [*map(private_copy, data)]
+        arguments, data = self._plan.arguments(variant, self._point), tuple(map(private_copy, data))
         started = work_clock()
         answer = WORKER_MEMO.call(estimator.function, *data, rng, **asked, **arguments)
         seconds = work_clock() - started + WORKER_MEMO.saved

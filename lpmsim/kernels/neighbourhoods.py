@@ -75,7 +75,7 @@ def _walk_from(
     indices: np.ndarray,
     weights: np.ndarray,
     floor: float,
-    source: int,
+    source: int | np.integer,
     mass: np.ndarray,
     reached: np.ndarray,
     counts: np.ndarray,

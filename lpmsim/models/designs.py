@@ -1,7 +1,8 @@
-"""Designs: the distributions of latent positions, with the constants of Assumptions 10 to 12."""
+"""Designs: the distributions of latent positions, with the constants that the theory needs."""
 
 import math
 from abc import ABC, abstractmethod
+from functools import lru_cache
 from typing import Literal
 
 import numpy as np
@@ -128,6 +129,7 @@ class Circle(Design):
         return on_circle(np.array(x))[0]
 
 
+@lru_cache(maxsize=64)
 def design_of(design: DesignOption, d: int = 1, low: float = 0.0, high: float = 1.0) -> Design:
     if design == "circle":
         return Circle()

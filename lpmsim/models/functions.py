@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal
 
 import numpy as np
@@ -28,8 +29,11 @@ class Link:
 
 
 def link_of(link: LinkOption, link_power: float = 1.0) -> Link:
-    if callable(link):
-        return Link(_checked_link(link))
+    return Link(_checked_link(link)) if callable(link) else _named_link(link, link_power)
+
+
+@lru_cache(maxsize=64)
+def _named_link(link: str, link_power: float) -> Link:
     if link == "gaussian":
         return Link(lambda t: np.exp(-(t * t)), math.sqrt(math.log(2)), math.inf)
     power = {"box": 0.0, "triangular": 1.0, "power": link_power}[link]

@@ -103,8 +103,8 @@ def _dense_graph(
     }
     theta = rho * (named[f](x[:, None], x[None, :]) if isinstance(f, str) else _plug_in_values(f, x))
     np.fill_diagonal(theta, 0)
-    graph = Graph.from_edges(len(x), *np.nonzero(np.triu(rng.random(theta.shape) < theta)))
-    return graph, _StoredMatrix(read_only(theta))
+    sources, targets = np.nonzero(np.triu(rng.random(theta.shape) < theta))
+    return Graph.from_edges(len(x), sources, targets), _StoredMatrix(read_only(theta))
 
 
 def _plug_in_values(f: Callable[..., np.ndarray], x: np.ndarray) -> np.ndarray:

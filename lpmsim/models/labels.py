@@ -101,7 +101,7 @@ def ignored_by_labels(parameters: Values, task: str, of_g: tuple[str, ...] = ("s
     """The label parameters that have no effect here, each with the reason. `of_g` are those that set g."""
     if task in _TASKS_WITHOUT_LABELS:
         return dict.fromkeys([*LABEL_PARAMETERS, *of_g], f"in the {task} task, which has no labels")
-    ignored = {}
+    ignored: dict[str, str] = {}
     if not parameters["covariates"]:
         ignored |= dict.fromkeys(_OF_COVARIATES, "without covariates")
     if not parameters["sigma2"]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Annotated, Any
 
 import numpy as np
@@ -39,14 +40,13 @@ Fraction = Annotated[float, Field(gt=0, le=1)]
 Point = Annotated[list[float], BeforeValidator(lambda x: [x] if isinstance(x, int | float) else x)]
 
 
-def edge_probabilities(
-    positions: np.ndarray, design: Design, link: Link, alpha: float, h_g: float
-) -> PairMatrix:
-    def chance(sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        ends = positions.take(sources, axis=0), positions.take(targets, axis=0)
-        return alpha * link.K(distances_between(*ends, design.circular) / h_g)
-
-    return PairMatrix(len(positions), chance)
+def _chance(
+    positions: np.ndarray, design: Design, link: Link, alpha: float, h_g: float, i: np.ndarray, j: np.ndarray
+) -> np.ndarray:
+    """Of an edge between nodes i and j."""
+    return alpha * link.K(
+        distances_between(positions.take(i, 0), positions.take(j, 0), design.circular) / h_g
+    )
 
 
 def expected_edges(n: int, design: Design, link: Link, alpha: float, h_g: float) -> float:
@@ -81,7 +81,7 @@ def sample_edges(
     radii[0] = 0
     bounds = kernels.probability_bounds(link.K(radii / h_g), alpha)
 
-    theta = edge_probabilities(positions, design, link, alpha, h_g)
+    chance = partial(_chance, positions, design, link, alpha, h_g)
     if n > _ALWAYS_ALL_PAIRS:
         candidates = _expected_pairs(n, design, h_g, lambda r: bounds[radii.searchsorted(r) - 1, 1])
         if candidates > MAX_CANDIDATES:
@@ -92,8 +92,8 @@ def sample_edges(
         # Both costs are in units of one pair in the all-pairs sampler.
         tree_cost = 40 * candidates + 200 * 2**d * n
         if math.comb(n, 2) > (tree_cost if n <= _MOST_NODES_FOR_ALL_PAIRS else 40 * candidates):
-            return _by_tree(rng, centred / span, bounds, theta)
-    return _by_all_pairs(rng, centred / span, bounds, theta)
+            return _by_tree(rng, centred / span, bounds, chance)
+    return _by_all_pairs(rng, centred / span, bounds, chance)
 
 
 def _key(rng: np.random.Generator) -> np.uint64:
@@ -101,7 +101,7 @@ def _key(rng: np.random.Generator) -> np.uint64:
 
 
 def _by_all_pairs(
-    rng: np.random.Generator, scaled: np.ndarray, bounds: np.ndarray, theta: PairMatrix
+    rng: np.random.Generator, scaled: np.ndarray, bounds: np.ndarray, chance: Callable[..., np.ndarray]
 ) -> Graph:
     n, key = len(scaled), _key(rng)
     coordinates = np.ascontiguousarray(scaled.T)
@@ -110,12 +110,14 @@ def _by_all_pairs(
     for first in range(0, n, step):
         pairs, uniforms = kernels.sample_rows(coordinates, bounds, key, first, min(first + step, n), bits)
         if len(uniforms):
-            kernels.set_pairs(bits, pairs, uniforms < theta.at(*pairs))
+            kernels.set_pairs(bits, pairs, uniforms < chance(*pairs))
     kernels.mirror(bits)
     return Graph.from_bits(bits)
 
 
-def _by_tree(rng: np.random.Generator, scaled: np.ndarray, bounds: np.ndarray, theta: PairMatrix) -> Graph:
+def _by_tree(
+    rng: np.random.Generator, scaled: np.ndarray, bounds: np.ndarray, chance: Callable[..., np.ndarray]
+) -> Graph:
     order, coordinates, cells, boxes = kd_tree(scaled, kernels.LEAF_SIZE)
     tree = order, np.pad(coordinates, [(0, 0), (0, kernels.LEAF_SIZE)]), cells, boxes
     waiting, top = np.zeros((2 * len(cells) + 3, 2), np.int64), 1
@@ -130,7 +132,7 @@ def _by_tree(rng: np.random.Generator, scaled: np.ndarray, bounds: np.ndarray, t
             tree, bounds, _key(rng), waiting, top, edges, count, pairs, uniforms
         )
         if undecided:
-            joined = pairs[:, :undecided][:, uniforms[:undecided] < theta.at(*pairs[:, :undecided])]
+            joined = pairs[:, :undecided][:, uniforms[:undecided] < chance(*pairs[:, :undecided])]
             edges[:, count : count + joined.shape[1]] = joined
             count += joined.shape[1]
     return Graph.from_edges(len(order), edges[0, :count], edges[1, :count])
@@ -257,7 +259,7 @@ def lpm(
         positions=positions,
         target=None if x is None else n - 1,
         circular=space.circular,
-        theta=edge_probabilities(positions, space, link_of(link, link_power), alpha, h_g),
+        theta=PairMatrix(n, partial(_chance, positions, space, link_of(link, link_power), alpha, h_g)),
         **Labelling(**labelling).draw(label_rng, function_of(f, space, m, a).f(positions), graph),
     )
 

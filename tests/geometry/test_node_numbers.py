@@ -31,7 +31,7 @@ def squared_errors(graph, labels, hidden, name, options):
 
 
 @pytest.mark.parametrize("make", [hubs_and_leaves, complete, isolated])
-@pytest.mark.parametrize(("name", "options"), CASES, ids=str)
+@pytest.mark.parametrize(("name", "options"), CASES)
 def test_renumbering_leaves_the_error_alone(make, name, options):
     """The labels follow the node number, of which the graph says nothing."""
     rng = np.random.default_rng(0)

@@ -122,7 +122,7 @@ def _draw_network(axes: "Axes", graph: Graph, classes: np.ndarray, colours: np.n
     areas = min(30, 4000 / len(nodes) + 1) * np.sqrt((graph.degrees[nodes] + 1) / (graph.degrees.mean() + 1))
     palette = [*COLOURS, *(colormaps["tab20b"](7 * number % 20) for number in range(20))]
     shades = [palette[colour % len(palette)] if colour >= 0 else "0.85" for colour in colours[nodes]]
-    axes.scatter(*points[nodes].T, s=areas, color=shades, linewidths=0, zorder=2)
+    axes.scatter(points[nodes, 0], points[nodes, 1], s=areas, color=shades, linewidths=0, zorder=2)
     for number in np.flatnonzero(sizes)[:_MOST_NUMBERED] if len(sizes) > 1 else ():
         place = middles[number] * (1.1 + min(2.1 * radii[number], 0.7))
         axes.text(place.real, place.imag, str(number), ha="center", va="center", size=7)

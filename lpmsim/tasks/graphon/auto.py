@@ -148,7 +148,7 @@ def _may_have_positions(members: "Members", weights: dict[Member, float]) -> boo
         return True
     signals, ((name, _), *others) = members.spectrum.signals, weights
     few_blocks = name == "blocks" and not others and members.labels[0].max() < len(signals) <= _MOST_CORRECTED
-    return np.sum(signals > 0) > 1 and not few_blocks
+    return int(np.sum(signals > 0)) > 1 and not few_blocks
 
 
 def stacked(

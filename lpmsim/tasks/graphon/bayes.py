@@ -63,6 +63,9 @@ def log_partition_counts(n: int, most: int) -> np.ndarray:
 class BlockChain:
     """One chain. It keeps each node's edges to each class up to date, so a step visits only moving nodes'."""
 
+    state: State
+    _links: np.ndarray
+
     def __init__(self, graph: Graph, D: float, beta: float, sigma2: float, rng: np.random.Generator) -> None:
         self.graph, self.D, self.beta, self.sigma2, self.rng = graph, D, beta, sigma2, rng
         self._lists = graph.indptr, graph.indices

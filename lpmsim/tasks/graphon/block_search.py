@@ -237,9 +237,10 @@ class BlockSearch:
         rough: bool = False,
     ) -> None:
         self.graph, self.rng, self.restarts, self.rough = graph, rng, restarts, rough
-        self.points, self.signals = (
-            _as_points(graph, spectrum.pairs) if spectrum else (np.zeros((graph.n, 0)), 0)
-        )
+        self.points: np.ndarray = np.zeros((graph.n, 0))
+        self.signals = 0
+        if spectrum:
+            self.points, self.signals = _as_points(graph, spectrum.pairs)
 
     def with_classes(self, k: int) -> Partition:
         """The partition into k classes with the least squared error that the search finds."""

@@ -11,6 +11,7 @@ from lpmsim.core.declarations import Metric, Size, Values, task
 from lpmsim.core.errors import InputError
 from lpmsim.core.matrices import DENSE_NODES, BlockMatrix, BlockSize, FactoredMatrix
 from lpmsim.core.sample import Sample, Setting, Trial
+from lpmsim.tasks.communities.scores import misclassified
 from lpmsim.tasks.graphon.block_search import graph_means
 from lpmsim.tasks.graphon.fit import GraphonFit, Matrix, evenly_spaced, submatrix
 from lpmsim.theory.graphon_rates import block_rate
@@ -163,16 +164,6 @@ def _scored_entries(matrix: Matrix, diagonal: bool) -> np.ndarray:
     rows, columns = _scored_rows(*matrix.shape), np.arange(matrix.shape[1])
     entries = submatrix(matrix, rows, columns)
     return entries.ravel() if diagonal else entries[rows[:, None] != columns]
-
-
-def misclassified(found: np.ndarray, true: np.ndarray) -> float:
-    """The share of nodes in the wrong class, under the best one-to-one matching of the classes."""
-    from scipy.optimize import linear_sum_assignment
-
-    found, true = (np.unique(labels, return_inverse=True)[1] for labels in (found, true))
-    overlap = np.zeros((found.max() + 1, true.max() + 1))
-    np.add.at(overlap, (found, true), 1)
-    return 1 - float(overlap[linear_sum_assignment(overlap, maximize=True)].sum()) / len(true)
 
 
 def _draw(fit: GraphonFit, sample: Sample, truth: Matrix, figure: "FigureBase") -> None:

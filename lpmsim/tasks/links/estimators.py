@@ -146,7 +146,8 @@ def auto(graph: Graph, pairs: np.ndarray, rng: np.random.Generator) -> np.ndarra
         features, taught = Features(graph, rng), folds[: math.ceil(_ENOUGH_EDGES / len(folds[0]))]
         jobs = zip(taught, rng.spawn(len(taught)), strict=True)
         examples = in_threads(lambda job: _examples(graph, features.classes, *job), jobs)
-        network = Network(*map(np.concatenate, zip(*examples, strict=True)), rng)
+        inputs, outcomes, offsets = map(np.concatenate, zip(*examples, strict=True))
+        network = Network(inputs, outcomes, offsets, rng)
         _progress.info(f"scoring {len(pairs):,} pairs")
         scores[~known] = features.of(pairs[~known], network)
         # A pair that is an edge already is scored on a graph that lacks it, as any other would be.

@@ -187,7 +187,8 @@ def cross_validated(graph: Graph, estimator: str, seed: int, options: dict[str, 
     if min(graph.edges, 10 * (graph.n * (graph.n - 1) // 2 - graph.edges)) < _FEWEST_EDGES:
         return Validation(0, 0, {})
     rivals = ["resource-allocation", "common-neighbours", *(["katz"] if graph.n <= EXACT_KATZ_NODES else [])]
-    methods = {estimator: options} | {name: {} for name in rivals if name != estimator.lower()}
+    methods: dict[str, dict[str, Any]] = {estimator: options}
+    methods |= {name: {} for name in rivals if name != estimator.lower()}
     rng = np.random.default_rng([SEED.check(seed, "seed"), 1])
     graph = graph.renumbered(rng.permutation(graph.n))  # a file's numbering follows its edges
     folds = np.array_split(edges_of(graph)[rng.permutation(graph.edges)], round(1 / HOLDOUT))

@@ -89,9 +89,7 @@ def test_a_large_sparse_graph_needs_no_dense_matrix(estimator, tmp_path):
         sample.graph, estimator, **{"usvt": {"threshold": 2.5}, **QUICK}.get(estimator, {})
     )
     first, second = default_rng(0).integers(10_500, size=(2, 5000))
-    assert (
-        np.abs(fit.at(first, second) - sample.theta.at(first, second)).mean() < 0.0007
-    )  # the density has 0.0014
+    assert np.abs(fit.at(first, second) - sample.theta.at(first, second)).mean() < 0.0007  # half the mean
     with pytest.raises(InputError, match="n x n"):
         _ = fit.theta
     write_fit(fit, sample.graph, tmp_path / "fit.npz")

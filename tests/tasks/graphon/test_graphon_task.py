@@ -18,9 +18,10 @@ from lpmsim.core.matrices import (
 from lpmsim.models.matrices import design_1d, design_2d
 from lpmsim.models.sbm import sbm
 from lpmsim.plugins.component import run_estimator
+from lpmsim.tasks.communities.scores import misclassified
 from lpmsim.tasks.graphon.fit import GraphonFit, Mixture, Posterior
 from lpmsim.tasks.graphon.least_squares import block_oracle
-from lpmsim.tasks.graphon.task import graphon, mean_errors, misclassified
+from lpmsim.tasks.graphon.task import graphon, mean_errors
 
 
 def metrics(sample, estimator, **options):
