@@ -33,13 +33,13 @@ if TYPE_CHECKING:
     from lpmsim.core.sample import Setting as Setting
     from lpmsim.core.sample import Trial as Trial
     from lpmsim.engine.cell import draw_sample as draw_sample
-    from lpmsim.engine.check import check_estimator as check_estimator
+    from lpmsim.engine.inspection import check_estimator as check_estimator
     from lpmsim.engine.manifest import Manifest as Manifest
     from lpmsim.engine.sweep import merge as merge
     from lpmsim.engine.sweep import run_sweep as run_sweep
     from lpmsim.files.graphs import read_graph as read_graph
     from lpmsim.geometry.embedding import embed as embed
-    from lpmsim.geometry.hops import hop_distances as hop_distances
+    from lpmsim.geometry.shortest_paths import hop_distances as hop_distances
     from lpmsim.models.lpm import sample_lpm as sample_lpm
     from lpmsim.tasks.communities.find import find_communities as find_communities
     from lpmsim.tasks.communities.find import fit_communities as fit_communities
@@ -66,12 +66,12 @@ _HOMES = {
     "core.replicate": ["shared"],
     "core.sample": ["Sample", "Setting", "Trial"],
     "engine.cell": ["draw_sample"],
-    "engine.check": ["check_estimator"],
+    "engine.inspection": ["check_estimator"],
     "engine.manifest": ["Manifest"],
     "engine.sweep": ["merge", "run_sweep"],
     "files.graphs": ["read_graph"],
     "geometry.embedding": ["embed"],
-    "geometry.hops": ["hop_distances"],
+    "geometry.shortest_paths": ["hop_distances"],
     "models.lpm": ["sample_lpm"],
     "tasks.communities.find": ["find_communities", "fit_communities"],
     "tasks.communities.fit": ["BlockFit"],

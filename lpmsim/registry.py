@@ -27,31 +27,31 @@ TASKS = {
 
 ESTIMATORS = {
     "regression": {
-        "nw-oracle": "tasks.regression.averaging:nw_oracle",
-        "nw-perturbed": "tasks.regression.averaging:nw_perturbed",
-        "gnw": "tasks.regression.averaging:gnw",
-        "enw-sp": "tasks.regression.averaging:enw_sp",
-        "enw-spectral": "tasks.regression.averaging:enw_spectral",
-        "enw-rgg": "tasks.regression.averaging:enw_rgg",
-        "enw-lar": "tasks.regression.averaging:enw_lar",
-        "enw-hops": "tasks.regression.averaging:enw_hops",
-        "enw": "tasks.regression.averaging:enw",
-        "enw-mle": "tasks.regression.averaging:enw_mle",
-        "laplacian": "tasks.regression.laplacian:laplacian",
+        "nw-oracle": "tasks.regression.estimators:nw_oracle",
+        "nw-perturbed": "tasks.regression.estimators:nw_perturbed",
+        "gnw": "tasks.regression.estimators:gnw",
+        "enw-sp": "tasks.regression.estimators:enw_sp",
+        "enw-spectral": "tasks.regression.estimators:enw_spectral",
+        "enw-rgg": "tasks.regression.estimators:enw_rgg",
+        "enw-lar": "tasks.regression.estimators:enw_lar",
+        "enw-hops": "tasks.regression.estimators:enw_hops",
+        "enw": "tasks.regression.estimators:enw",
+        "enw-mle": "tasks.regression.estimators:enw_mle",
+        "laplacian": "tasks.regression.estimators:laplacian",
         "linear": "tasks.regression.covariates:linear",
         "cohesion": "tasks.regression.covariates:cohesion",
         "convolution": "tasks.regression.covariates:convolution",
         "residual-propagation": "tasks.regression.covariates:residual_propagation",
-        "mean": "tasks.regression.averaging:mean",
+        "mean": "tasks.regression.estimators:mean",
         "auto": "tasks.regression.auto:auto",
     },
     "graphon": {
-        "block-oracle": "tasks.graphon.least_squares:block_oracle",
-        "least-squares": "tasks.graphon.least_squares:least_squares",
+        "block-oracle": "tasks.graphon.estimators:block_oracle",
+        "least-squares": "tasks.graphon.estimators:least_squares",
         "bayes": "tasks.graphon.bayes:bayes",
-        "usvt": "tasks.graphon.rivals:usvt",
-        "nbs": "tasks.graphon.rivals:nbs",
-        "mean": "tasks.graphon.rivals:mean",
+        "usvt": "tasks.graphon.estimators:usvt",
+        "nbs": "tasks.graphon.estimators:nbs",
+        "mean": "tasks.graphon.estimators:mean",
         "auto": "tasks.graphon.auto:auto",
     },
     "links": {
@@ -70,7 +70,7 @@ ESTIMATORS = {
 }
 
 # For `lpmsim plot --exact`, by model and task: the curve that theory gives.
-EXACT_CURVES = {("lpm", "regression"): "paper.reproduce:exact_curve"}
+EXACT_CURVES = {("lpm", "regression"): "paper:exact_curve"}
 
 # What `lpmsim check` tries an estimator on, if its task has no examples of its own.
 EXAMPLES = {

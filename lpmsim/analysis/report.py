@@ -29,8 +29,7 @@ from lpmsim.analysis.tables import format_table, wide_columns
 from lpmsim.analysis.winners import draw_winners
 from lpmsim.core.errors import InputError, counted
 from lpmsim.core.figures import CREATOR, save_signed
-from lpmsim.engine.history import records
-from lpmsim.engine.manifest import Manifest
+from lpmsim.engine.manifest import Manifest, records
 from lpmsim.engine.store import Part
 from lpmsim.version import __version__
 

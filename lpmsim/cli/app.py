@@ -8,9 +8,8 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from lpmsim.cli.predict import predict
+from lpmsim.cli.graphs import communities, graphon, links, predict
 from lpmsim.cli.results import plot, report, summary
-from lpmsim.cli.structure import communities, graphon, links
 from lpmsim.cli.studies import catalogue, check, merge, replay, reproduce, sweep
 from lpmsim.core.errors import InputError
 from lpmsim.version import __version__

@@ -17,8 +17,8 @@ from lpmsim.core.errors import InputError, NotApplicable
 
 if TYPE_CHECKING:
     from lpmsim.core.sample import Trial
-    from lpmsim.engine.dry_run import Forecast
     from lpmsim.engine.plan import Plan, Variant
+    from lpmsim.engine.sweep import Forecast
 
 
 def sweep(
@@ -51,8 +51,7 @@ def sweep(
     ] = None,
 ) -> None:
     """Run a study, or whatever part of it the run folder lacks."""
-    from lpmsim.engine.dry_run import forecast
-    from lpmsim.engine.sweep import Sweep
+    from lpmsim.engine.sweep import Sweep, forecast
 
     overrides = [*(overrides or []), *([] if seeds is None else [f"seeds={seeds}"])]
     job = Sweep.of(
@@ -148,8 +147,8 @@ def replay(
 ) -> None:
     """Run one stored cell again, in this process, with full tracebacks. By default, the first that failed."""
     from lpmsim.engine.cell import Cell
+    from lpmsim.engine.inspection import Archive, draw_fits, export_cell, stored_cell
     from lpmsim.engine.plan import make_plan
-    from lpmsim.engine.replay import Archive, draw_fits, export_cell, stored_cell
     from lpmsim.engine.study import parse_assignment
     from lpmsim.machine import use_one_thread
 
@@ -200,7 +199,7 @@ def check(
     settings: Settings = None,
 ) -> None:
     """Check an estimator: shape, repeatability, and no use of a node's own label under loo."""
-    from lpmsim.engine.check import check_estimator
+    from lpmsim.engine.inspection import check_estimator
 
     problems = check_estimator(estimator, task, model, **estimator_options(task, estimator, settings))
     print(
@@ -223,8 +222,8 @@ def reproduce(
     large: Annotated[bool, typer.Option("--large", help="Extend rate studies to a million nodes.")] = False,
 ) -> None:
     """Draw the paper's figures and run the rate studies, or whatever part of them DIR lacks."""
+    from lpmsim import paper
     from lpmsim.analysis.tables import format_table
-    from lpmsim.paper import reproduce as paper
 
     wanted, failed = paper.chosen(names or [], large), 0
     for number, name in enumerate(wanted, 1):
@@ -241,7 +240,7 @@ def reproduce(
 
 
 if TYPE_CHECKING:
-    from lpmsim.core.options import Option
+    from lpmsim.core.declarations import Option
 
 
 def catalogue(
@@ -278,8 +277,7 @@ def catalogue(
 
 
 def _description(title: str, name: str, function: Callable[..., Any]) -> str:
-    from lpmsim.core.declarations import task_traits
-    from lpmsim.core.options import options_of
+    from lpmsim.core.declarations import options_of, task_traits
 
     lines = [f"{title}: {name}", inspect.getdoc(function) or ""]
     lists = {
@@ -294,7 +292,7 @@ def _description(title: str, name: str, function: Callable[..., Any]) -> str:
 
 
 def _describe(option: "Option") -> str:
-    from lpmsim.core.options import REQUIRED
+    from lpmsim.core.declarations import REQUIRED
 
     special = {REQUIRED: "(required)", None: "(unset)"}
     default = special[option.default] if option.default in list(special) else option.default

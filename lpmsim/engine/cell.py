@@ -9,10 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lpmsim import registry
-from lpmsim.core.declarations import Metric, Values, estimator_traits
+from lpmsim.core.declarations import SEED, Metric, Option, Seed, Values, estimator_traits
 from lpmsim.core.errors import InputError, describe_exception, unknown
 from lpmsim.core.graph import Graph
-from lpmsim.core.options import SEED, Option, Seed
 from lpmsim.core.replicate import WORKER_MEMO, private_copy, stream
 from lpmsim.core.sample import Sample, Trial
 from lpmsim.engine.plan import Model, Plan, Variant

@@ -15,13 +15,13 @@ from types import TracebackType
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
+from lpmsim.core.declarations import Count, Option
 from lpmsim.core.errors import InputError, counted
-from lpmsim.core.options import Count, Option
 from lpmsim.engine.backlog import MAX_LOSSES, cell_memory, too_large
 from lpmsim.engine.disk import check_lasting
-from lpmsim.engine.history import History
 from lpmsim.engine.ledger import Ledger, Recorder
 from lpmsim.engine.local import LocalPool
+from lpmsim.engine.manifest import History
 from lpmsim.engine.plan import Plan
 from lpmsim.engine.ray import ray_address, ray_pool
 from lpmsim.engine.supervisor import Pool, Supervisor, describe

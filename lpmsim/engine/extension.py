@@ -10,13 +10,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lpmsim.core.declarations import estimator_traits
+from lpmsim.core.declarations import REQUIRED, estimator_traits, options_of
 from lpmsim.core.errors import InputError, unknown
-from lpmsim.core.options import REQUIRED, options_of
-from lpmsim.engine.grid import Grid
 from lpmsim.engine.manifest import MODEL, Code, Manifest, StoredModel, StoredTask, StoredVariant, widest
 from lpmsim.engine.plan import Plan, Variant
 from lpmsim.engine.store import Part, Piece
+from lpmsim.engine.study import Grid
 from lpmsim.plugins.sources import Bundle, Sources, is_reference
 
 _NEW_FOLDER = "so new rows could not be compared with the stored ones. Use another --out"

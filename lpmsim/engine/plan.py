@@ -16,14 +16,25 @@ from lpmsim.core.declarations import (
     estimator_traits,
     metric_traits,
     model_traits,
+    options_of,
     task_traits,
 )
 from lpmsim.core.errors import InputError, unknown
-from lpmsim.core.options import options_of
-from lpmsim.engine.grid import MAX_POINTS, Bases, Grid, column_type
 from lpmsim.engine.manifest import EXTRAS, FACTS, KEYS, MODEL, point_id, widest
 from lpmsim.engine.study import KEYS as STUDY_KEYS
-from lpmsim.engine.study import Precision, Study, StudySource, as_table, label_of, read_study, run_folder
+from lpmsim.engine.study import (
+    MAX_POINTS,
+    Bases,
+    Grid,
+    Precision,
+    Study,
+    StudySource,
+    as_table,
+    column_type,
+    label_of,
+    read_study,
+    run_folder,
+)
 from lpmsim.plugins.component import Component, asked_for, checked_arguments, find_estimator
 from lpmsim.plugins.sources import Sources, is_reference
 

@@ -15,8 +15,7 @@ import numpy as np
 
 from lpmsim.core.errors import InputError
 from lpmsim.engine.disk import next_path, write_json
-from lpmsim.engine.history import records
-from lpmsim.engine.manifest import Manifest, Shards
+from lpmsim.engine.manifest import Manifest, Shards, records
 from lpmsim.engine.store import kept_once, stored_run, writing
 from lpmsim.engine.study import Precision
 

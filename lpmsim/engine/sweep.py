@@ -1,4 +1,4 @@
-"""A sweep from start to finish: check, resume, compute what is missing, store."""
+"""A sweep from start to finish: check, resume, compute what is missing, store. Or only what it would cost."""
 
 import os
 import sys
@@ -8,17 +8,22 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
+import numpy as np
+
 from lpmsim.analysis.run import Run, load
 from lpmsim.core.errors import InputError, unknown
+from lpmsim.engine.backlog import cell_memory
 from lpmsim.engine.dispatch import check_before_start, compute
 from lpmsim.engine.extension import Extension
-from lpmsim.engine.history import History, Record, archived_sources, archived_study, records
 from lpmsim.engine.ledger import Ledger, Recorder, Refuted
-from lpmsim.engine.manifest import FORMAT, Shards
+from lpmsim.engine.local import LocalPool
+from lpmsim.engine.manifest import FORMAT, History, Record, Shards, archived_sources, archived_study, records
 from lpmsim.engine.plan import Plan, make_plan
 from lpmsim.engine.shards import merge_folders, missing_shards, parse_shard, take_share
 from lpmsim.engine.store import Part, Piece, Store, open_run, stored_run, writing
 from lpmsim.engine.study import StudySource, as_table, label_of, parse_study, run_folder
+from lpmsim.engine.supervisor import WorkerLost
+from lpmsim.engine.worker import Batch
 from lpmsim.kernels.ahead import compiling_ahead
 from lpmsim.machine import environment
 
@@ -240,3 +245,67 @@ def _check_dropped(labels: Collection[str], plan: Plan, folder: Path) -> None:
     for label in labels:
         if label not in known and label not in plan.dropped:
             raise unknown("estimator or model to drop", label, known)
+
+
+PILOT_POINTS = 8
+PILOT_REPLICATES = 4  # at most: a worker stops a batch after half a second
+
+
+@dataclass(frozen=True)
+class Forecast:
+    missing_rows: int
+    stored_rows: int
+    workers: int
+    pilots: int = 0
+    cpu_seconds: float = 0.0
+    memory: float = 0.0  # bytes, for the largest cell
+    failures: tuple[str, ...] = ()
+
+
+def forecast(sweep: Sweep, workers: int | None, ray: str | None) -> Forecast:
+    plan = sweep.plan
+    check_before_start(plan, sweep.folder, workers, ray)
+    pool, memory = LocalPool(plan, workers), cell_memory(plan)
+    ledger = Ledger(plan, sweep.extension().pieces())
+    work = ledger.next_work(whole_round=True)
+    offer = pool.offer(0)
+    workers = workers or offer.workers
+    if not len(work.cells):
+        return Forecast(0, ledger.stored, workers)
+    # The memory estimate grows with nodes and edges, so it also ranks the points by time.
+    cells_at = np.bincount(work.cells % len(plan.points), minlength=len(plan.points))
+    ranked = np.array([point for point in np.argsort(memory, kind="stable") if cells_at[point]])
+    ranks = np.unique(np.linspace(0, len(ranked) - 1, PILOT_POINTS).round().astype(int))
+    ranks = ranks[memory[ranked[ranks]] <= offer.largest_cell]
+    seconds, peak, failures = _run_pilots(plan, pool, ranked[ranks], work.variants)
+    per_cell = np.exp(np.interp(np.arange(len(ranked)), ranks, np.log(seconds))) if seconds else np.nan
+    cpu_seconds = float((per_cell * cells_at[ranked]).sum())
+    largest = max(memory[ranked[-1]], peak)
+    return Forecast(
+        int(work.wanted.sum()), ledger.stored, workers, len(ranks), cpu_seconds, largest, failures
+    )
+
+
+def _run_pilots(
+    plan: Plan, pool: LocalPool, points: np.ndarray, variants: np.ndarray
+) -> tuple[list[float], int, tuple[str, ...]]:
+    """Each point's seconds a cell, the peak memory, and one failure for each estimator that has any."""
+    seconds, peak, failures = [], 0, {}
+    worker = pool.start()
+    try:
+        worker.ready.result()
+        for point in [*points[:1], *points]:  # the first twice: its first run pays for imports
+            cells = point + len(plan.points) * np.arange(PILOT_REPLICATES)
+            report = worker.submit(Batch(cells, np.tile(variants, (len(cells), 1)))).result()
+            seconds.append(float(np.median(report.cell_seconds)))
+            peak = max([peak, *report.peaks.values()])
+            for index in report.rows.failures:
+                label = plan.variants[report.rows.variant[index]].label
+                failures[label] = f"{label} at {plan.describe(point)}: {report.rows.reason[index]}"
+            if report.crashed and report.rows.failures:  # each further pilot could take the whole time limit
+                return [], peak, tuple(failures.values())
+    except WorkerLost as loss:
+        return [], peak, (*failures.values(), f"a pilot cell lost its worker ({loss})")
+    finally:
+        worker.kill()
+    return seconds[1:], peak, tuple(failures.values())

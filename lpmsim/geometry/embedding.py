@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 
 from lpmsim.core.convert import as_graph
+from lpmsim.core.declarations import Dimension, Option, checked_options
 from lpmsim.core.errors import unknown
-from lpmsim.core.options import Dimension, Option, checked_options
 from lpmsim.geometry.shortest_paths import Embedding
 
 METHODS = {
     "sp": "shortest_paths:sp_positions",
     "spectral": "spectral:spectral_positions",
-    "rgg": "rgg:rgg_positions",
-    "lar": "lar:lar_positions",
+    "rgg": "special_cases:rgg_positions",
+    "lar": "special_cases:lar_positions",
     "mle": "mle:mle_positions",
 }
 _DIMENSION = Option("d", Dimension, 1)

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lpmsim.core.declarations import Steps
 from lpmsim.core.errors import InputError
 from lpmsim.core.graph import Graph
-from lpmsim.core.options import Steps
 from lpmsim.geometry.points import kd_forest
 from lpmsim.geometry.shortest_paths import Embedding, rough_positions, sp_memory, sp_positions
 from lpmsim.kernels.jit import aligned_empty, in_threads, one_blas_thread

@@ -4,12 +4,11 @@ from bisect import bisect_left
 
 import numpy as np
 
+from lpmsim.core.declarations import Count, NonNegative, Positive
 from lpmsim.core.errors import InputError, NotApplicable
 from lpmsim.core.graph import Graph, lists_from_bits
-from lpmsim.core.options import Count, NonNegative, Positive
 from lpmsim.geometry.eigenpairs import eigenpairs_above_bulk
-from lpmsim.geometry.hops import HopMethod
-from lpmsim.geometry.shortest_paths import Embedding, by_component, sp_memory, sp_positions
+from lpmsim.geometry.shortest_paths import Embedding, HopMethod, by_component, sp_memory, sp_positions
 from lpmsim.kernels.jit import aligned_empty, in_threads, one_blas_thread
 from lpmsim.kernels.lanczos import MOST_ENTRIES
 from lpmsim.kernels.positions import bottleneck, factorise, pair_entries, threshold

@@ -7,11 +7,10 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field
 
-from lpmsim.core.declarations import Size, Values, model
+from lpmsim.core.declarations import Positive, Probability, Size, Values, model
 from lpmsim.core.errors import InputError
 from lpmsim.core.graph import Graph, read_only
 from lpmsim.core.matrices import FactoredMatrix, PairMatrix, require_dense
-from lpmsim.core.options import Positive, Probability
 from lpmsim.core.replicate import shared
 from lpmsim.core.sample import Sample
 from lpmsim.models.labels import (

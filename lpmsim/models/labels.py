@@ -9,10 +9,9 @@ from typing import Annotated, Any, Literal, TypeVar
 import numpy as np
 from pydantic import Field
 
-from lpmsim.core.declarations import Values
+from lpmsim.core.declarations import NonNegative, Probability, Values
 from lpmsim.core.graph import Graph
-from lpmsim.core.options import NonNegative, Probability
-from lpmsim.models.functions import checked_function
+from lpmsim.models.latent import checked_function
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Noise = Literal["gaussian", "laplace", "student"]

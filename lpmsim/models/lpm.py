@@ -8,18 +8,26 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import BeforeValidator, Field
 
-from lpmsim.core.declarations import Size, Values, model
+from lpmsim.core.declarations import SEED, NonNegative, Positive, Size, Values, checked_options, model
 from lpmsim.core.errors import InputError, NotApplicable
 from lpmsim.core.graph import Graph
 from lpmsim.core.matrices import PairMatrix
-from lpmsim.core.options import SEED, NonNegative, Positive, checked_options
 from lpmsim.core.replicate import shared
 from lpmsim.core.sample import Sample
 from lpmsim.geometry.points import distances_between, kd_tree
 from lpmsim.kernels import edges as kernels
-from lpmsim.models.designs import Design, DesignOption, design_of, unit_ball_volume
-from lpmsim.models.functions import FunctionOption, Link, LinkOption, function_of, link_of
 from lpmsim.models.labels import LABEL_PARAMETERS, Labelling, ignored_by_labels, takes_label_parameters
+from lpmsim.models.latent import (
+    Design,
+    DesignOption,
+    FunctionOption,
+    Link,
+    LinkOption,
+    design_of,
+    function_of,
+    link_of,
+    unit_ball_volume,
+)
 from lpmsim.smoothing.nadaraya_watson import nadaraya_watson
 
 MAX_NODES = 10**7

@@ -6,10 +6,9 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field
 
-from lpmsim.core.declarations import Values, model
+from lpmsim.core.declarations import Count, NonNegative, Values, model
 from lpmsim.core.errors import InputError
 from lpmsim.core.matrices import BlockMatrix, BlockSize
-from lpmsim.core.options import Count, NonNegative
 from lpmsim.core.sample import Sample
 from lpmsim.models.sbm import agreed_count, class_sizes, matrix_size, shape_of, shuffled_classes
 

@@ -6,11 +6,10 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field
 
-from lpmsim.core.declarations import Size, Values, model
+from lpmsim.core.declarations import Count, NonNegative, Positive, Probability, Size, Values, model
 from lpmsim.core.errors import InputError
 from lpmsim.core.graph import Graph
 from lpmsim.core.matrices import DENSE_NODES, BlockMatrix, BlockSize, DegreeCorrectedMatrix, FactoredMatrix
-from lpmsim.core.options import Count, NonNegative, Positive, Probability
 from lpmsim.core.replicate import shared
 from lpmsim.core.sample import Sample
 from lpmsim.kernels.edges import block_edges

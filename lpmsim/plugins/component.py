@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 
 from lpmsim import registry
-from lpmsim.core.declarations import Size, asks_for, estimator_traits
+from lpmsim.core.declarations import REQUIRED, SEED, Option, Size, asks_for, estimator_traits, options_of
 from lpmsim.core.errors import InputError, unknown
 from lpmsim.core.graph import Graph
 from lpmsim.core.matrices import BlockSize
-from lpmsim.core.options import REQUIRED, SEED, Option, options_of
 from lpmsim.core.replicate import private_copy
 from lpmsim.core.sample import DEFAULT_SETTING
 from lpmsim.machine import usable_memory

@@ -27,10 +27,9 @@ from typing import Any
 
 import numpy as np
 
-from lpmsim.core.declarations import estimator
+from lpmsim.core.declarations import REQUIRED, estimator
 from lpmsim.core.errors import InputError, NotApplicable, unknown
 from lpmsim.core.graph import Graph
-from lpmsim.core.options import REQUIRED
 from lpmsim.plugins.fingerprint import digest_of
 
 SUFFIXES = (".R", ".r")

@@ -5,14 +5,20 @@ fail raises NotApplicable, naming the one that does.
 """
 
 from lpmsim.theory.bounds import (
+    block_rate,
+    block_regime,
     corollary_23_range,
     corollary_24_range,
+    graphon_rate,
+    graphon_regime,
     lemma_7_bound,
     lemma_13_bound,
     lemma_14_bound,
     optimal_bandwidth,
     optimal_rate,
     optimal_rate_exponent,
+    oracle_rate,
+    posterior_mass_bound,
     regime,
     theorem_4_bound,
     theorem_15_bound,
@@ -29,14 +35,6 @@ from lpmsim.theory.gnw import (
     gnw_risk,
     local_mean,
     variance_proxy,
-)
-from lpmsim.theory.graphon_rates import (
-    block_rate,
-    block_regime,
-    graphon_rate,
-    graphon_regime,
-    oracle_rate,
-    posterior_mass_bound,
 )
 
 __all__ = [

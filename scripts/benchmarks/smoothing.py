@@ -9,7 +9,7 @@ from scipy.spatial import cKDTree
 from scipy.spatial.distance import cdist
 
 from benchmarks.timing import Row, race
-from lpmsim.smoothing import windows
+from lpmsim.smoothing import nadaraya_watson as smoothing
 from lpmsim.smoothing.nadaraya_watson import nadaraya_watson
 
 SHARES = np.geomspace(0.005, 0.7, 30)
@@ -72,7 +72,7 @@ def lumping_cost(n: int, d: int, seeds: int) -> str:
     for seed in range(seeds):
         positions, labels, f = data(n, d, seed)
         lumped = nadaraya_watson(positions, labels)
-        with patch.object(windows, "EXACT_VALIDATION", n):
+        with patch.object(smoothing, "EXACT_VALIDATION", n):
             exact = nadaraya_watson(positions, labels)
         same += lumped.tau == exact.tau
         errors += [np.nanmean((fit.values - f) ** 2) for fit in (lumped, exact)]

@@ -15,8 +15,7 @@ import pytest
 
 from lpmsim import InputError, load, run_sweep
 from lpmsim.engine import local, supervisor
-from lpmsim.engine.dry_run import forecast
-from lpmsim.engine.sweep import Sweep
+from lpmsim.engine.sweep import Sweep, forecast
 from tests.engine.studies import COMMAND, METHODS, command, method, rows, saved, study, wait_until
 
 SLOW = study(["gnw", method("slow")], seeds=40)

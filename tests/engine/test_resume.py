@@ -76,7 +76,7 @@ def test_incomparable_rows_are_refused(base, change, message):
 def test_new_numerics_are_refused(base, monkeypatch):
     from dataclasses import replace
 
-    from lpmsim.tasks.regression.averaging import gnw
+    from lpmsim.tasks.regression.estimators import gnw
 
     monkeypatch.setattr(gnw, "lpmsim_traits", replace(gnw.lpmsim_traits, revision=99))
     with pytest.raises(InputError, match=r"changed the numerics of gnw.*--redo gnw"):

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy.sparse.csgraph import shortest_path
 
 from lpmsim import Graph, InputError, as_graph, hop_distances
-from lpmsim.geometry.hops import hops_from
+from lpmsim.geometry.shortest_paths import hops_from
 
 METHODS = ["bfs", "floyd-warshall"]
 

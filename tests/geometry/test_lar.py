@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from lpmsim import InputError, as_graph, embed
 from lpmsim.core.graph import Graph
-from lpmsim.geometry.lar import MAX_NODES, lar_positions
+from lpmsim.geometry.special_cases import MAX_LAR_NODES, lar_positions
 from lpmsim.kernels.positions import circular_medians
 from tests.naive import cited_recovery as naive
 
@@ -57,7 +57,7 @@ def test_every_node_lands_on_the_circle(adjacency, split):
 
 def test_too_many_nodes_are_refused():
     with pytest.raises(InputError, match="at most"):
-        embed(Graph(np.zeros(MAX_NODES + 2), np.zeros(0)), "lar")
+        embed(Graph(np.zeros(MAX_LAR_NODES + 2), np.zeros(0)), "lar")
 
 
 def test_embed_keeps_every_component_on_the_circle():

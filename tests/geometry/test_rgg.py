@@ -4,7 +4,7 @@ from scipy.spatial.distance import cdist
 
 from lpmsim import InputError, as_graph, embed
 from lpmsim.core.graph import Graph
-from lpmsim.geometry.rgg import MAX_NODES, rgg_distances, rgg_distances_from, rgg_positions
+from lpmsim.geometry.special_cases import MAX_RGG_NODES, rgg_distances, rgg_distances_from, rgg_positions
 from tests.naive.cited_recovery import one_legged_distances, planar_rgg_distances, rms_error
 
 
@@ -76,4 +76,4 @@ def test_graphs_without_geometry_keep_a_finite_row_for_each_node(adjacency):
 
 def test_too_many_nodes_are_refused():
     with pytest.raises(InputError, match="landmarks"):
-        embed(Graph(np.zeros(MAX_NODES + 2), np.zeros(0)), "rgg")
+        embed(Graph(np.zeros(MAX_RGG_NODES + 2), np.zeros(0)), "rgg")

@@ -101,7 +101,7 @@ def test_a_parameter_that_acts_somewhere_in_the_grid_is_kept():
 
 
 def test_the_theory_refuses_labels_that_it_does_not_cover():
-    from lpmsim.theory.problem import problem_of
+    from lpmsim.theory.gnw import problem_of
 
     with pytest.raises(lpmsim.NotApplicable, match="independent noise"):
         problem_of(peer_effect=0.5)

@@ -6,8 +6,7 @@ from scipy import stats
 
 import lpmsim
 from lpmsim.core.declarations import model_traits
-from lpmsim.models.designs import design_of
-from lpmsim.models.functions import function_of, link_of
+from lpmsim.models.latent import design_of, function_of, link_of
 from lpmsim.models.lpm import lpm, lpm_parameters
 from tests.naive.smoothing import distance_matrix
 

@@ -10,8 +10,7 @@ from scipy.spatial import cKDTree
 
 import lpmsim
 from lpmsim.models import lpm as edges
-from lpmsim.models.designs import design_of
-from lpmsim.models.functions import link_of
+from lpmsim.models.latent import design_of, link_of
 from tests.naive.smoothing import distance_matrix
 
 LINKS = {

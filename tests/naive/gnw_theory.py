@@ -5,7 +5,7 @@ from scipy.integrate import quad
 from scipy.stats import binom
 
 from lpmsim.geometry.points import distances_between
-from lpmsim.theory.problem import problem_of
+from lpmsim.theory.gnw import problem_of
 
 
 def simulated_gnw(replicates, fallback="zero", **parameters):

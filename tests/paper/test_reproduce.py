@@ -9,7 +9,7 @@ from lpmsim import InputError, run_sweep
 from lpmsim.cli.app import app
 from lpmsim.engine.plan import make_plan
 from lpmsim.engine.study import bundled_studies
-from lpmsim.paper.reproduce import chosen, reproduce, save_slopes, slope_table
+from lpmsim.paper import chosen, reproduce, save_slopes, slope_table
 
 PNG = b"\x89PNG"
 
@@ -61,7 +61,7 @@ def test_a_rate_study_resumes_and_its_interval_covers_the_exact_slope(tmp_path, 
     parts = {path: path.read_bytes() for path in (folder / "results").iterdir()}
 
     small.write_text(text)
-    monkeypatch.setattr("lpmsim.paper.reproduce.bundled_studies", lambda: {"gnw-rate-1d": small})
+    monkeypatch.setattr("lpmsim.paper.bundled_studies", lambda: {"gnw-rate-1d": small})
     result = CliRunner().invoke(
         app, ["reproduce", "--out", str(tmp_path / "out"), "gnw-rate-1d", "--workers=1"]
     )

@@ -13,8 +13,7 @@ import numpy as np
 import pytest
 
 import lpmsim
-from lpmsim.core.declarations import estimator_traits
-from lpmsim.core.options import options_of
+from lpmsim.core.declarations import estimator_traits, options_of
 from lpmsim.plugins.sources import Bundle, Sources
 from tests.engine.studies import command, rows
 from tests.plugins.files import python, write

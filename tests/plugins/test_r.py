@@ -12,8 +12,7 @@ import psutil
 import pytest
 
 import lpmsim
-from lpmsim.core.declarations import asks_for, estimator_traits
-from lpmsim.core.options import REQUIRED, options_of
+from lpmsim.core.declarations import REQUIRED, asks_for, estimator_traits, options_of
 from lpmsim.engine.cell import Cell
 from lpmsim.engine.plan import make_plan
 from lpmsim.plugins import r

@@ -10,7 +10,7 @@ import pytest
 import lpmsim
 from lpmsim.engine.cell import Cell
 from lpmsim.engine.extension import manifest_of
-from lpmsim.engine.replay import Archive
+from lpmsim.engine.inspection import Archive
 
 STATUSES = {
     "format-1/regression": {"ok": 168, "skipped": 6, "failed": 6},

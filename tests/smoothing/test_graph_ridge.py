@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import lpmsim
-from lpmsim.geometry import hops, mle
+from lpmsim.geometry import mle, shortest_paths
 from lpmsim.kernels import jit
 from lpmsim.smoothing import graph_ridge
 from lpmsim.smoothing.graph_ridge import GraphRidge
@@ -62,7 +62,7 @@ def test_a_fit_in_parts_is_the_same_on_any_number_of_cores(monkeypatch):
     whole = fit(1)
     monkeypatch.setattr(graph_ridge, "_PART_NODES", 200)
     monkeypatch.setattr(mle, "_SHARE_NODES", 200)
-    monkeypatch.setattr(hops, "_THREAD_WORK", 10**5)
+    monkeypatch.setattr(shortest_paths, "_THREAD_WORK", 10**5)
     in_parts = fit(1)
     np.testing.assert_array_equal(fit(3), in_parts)
     assert np.mean((in_parts - whole) ** 2) < 0.05 * np.mean((whole - sample.f) ** 2)

@@ -5,9 +5,13 @@ from hypothesis import strategies as st
 
 from lpmsim.core.errors import InputError
 from lpmsim.geometry.points import on_circle
-from lpmsim.smoothing import windows
-from lpmsim.smoothing.nadaraya_watson import nadaraya_watson, nadaraya_watson_on_distances
-from lpmsim.smoothing.windows import KERNELS, bandwidth_grid
+from lpmsim.smoothing import nadaraya_watson as smoothing
+from lpmsim.smoothing.nadaraya_watson import (
+    KERNELS,
+    bandwidth_grid,
+    nadaraya_watson,
+    nadaraya_watson_on_distances,
+)
 from tests.naive.smoothing import PHI, distance_matrix, validation_errors, window_means
 
 
@@ -99,7 +103,7 @@ def test_large_fits_stay_exact(kernel, n, d, tau):
 def test_lumping_distant_nodes_costs_little_accuracy(monkeypatch, kernel, d):
     errors = []
     for limit in 0, 10**6:
-        monkeypatch.setattr(windows, "EXACT_VALIDATION", limit)
+        monkeypatch.setattr(smoothing, "EXACT_VALIDATION", limit)
         samples = [data(2500, d, seed) for seed in range(5)]
         fits = [nadaraya_watson(x, y, kernel=kernel, circular=d == "circle") for x, y in samples]
         errors.append(

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from lpmsim import InputError, NotApplicable, sample_lpm, theory
 from lpmsim.geometry.embedding import embed
 from lpmsim.geometry.points import procrustes
-from lpmsim.smoothing.windows import KERNELS
+from lpmsim.smoothing.nadaraya_watson import KERNELS
 from tests.naive.gnw_theory import simulated_gnw
 
 LINE = np.linspace(0, 1, 101)  # eleven others within 0.115 of the last

@@ -3,7 +3,7 @@ import math
 import pytest
 
 from lpmsim import InputError
-from lpmsim.theory.graphon_rates import (
+from lpmsim.theory.bounds import (
     block_rate,
     block_regime,
     graphon_rate,

@@ -13,14 +13,17 @@ from lpmsim.core.matrices import BlockMatrix, DegreeCorrectedMatrix
 from lpmsim.core.sample import Sample
 from lpmsim.kernels.communities import LANES
 from lpmsim.kernels.jit import one_blas_thread
-from lpmsim.tasks.communities.fit import MOST_CHOSEN, BlockFit, fit_blocks, with_known_parameters
-from lpmsim.tasks.communities.spectrum import (
+from lpmsim.tasks.communities.fit import (
+    MOST_CHOSEN,
+    BlockFit,
     above_noise,
     bethe_hessian_vectors,
     clustered,
     directions,
     extreme_eigenpairs,
+    fit_blocks,
     regularised_adjacency,
+    with_known_parameters,
 )
 
 MOST_CLASSES = 256

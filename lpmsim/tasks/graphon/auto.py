@@ -30,9 +30,8 @@ from lpmsim.tasks.graphon.block_search import (
     density,
     graph_means,
 )
+from lpmsim.tasks.graphon.estimators import least_squares, mean
 from lpmsim.tasks.graphon.fit import GraphonFit, Mixture
-from lpmsim.tasks.graphon.least_squares import least_squares
-from lpmsim.tasks.graphon.rivals import mean
 from lpmsim.tasks.links.estimators import drawn_non_edges, expected_draws
 from lpmsim.tasks.links.task import edges_of, without
 

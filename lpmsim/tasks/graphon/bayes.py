@@ -16,11 +16,10 @@ from typing import Annotated, NamedTuple
 import numpy as np
 from pydantic import Field
 
-from lpmsim.core.declarations import Size, Values, estimator
+from lpmsim.core.declarations import Positive, Size, Values, estimator
 from lpmsim.core.errors import NotApplicable
 from lpmsim.core.graph import Graph
 from lpmsim.core.matrices import BlockMatrix, FactoredMatrix
-from lpmsim.core.options import Positive
 from lpmsim.kernels.blocks import marginal, mean_of_block_matrices, propose_split, redraw_labels, tally
 from lpmsim.kernels.jit import in_threads, one_blas_thread
 from lpmsim.tasks.graphon.block_search import (

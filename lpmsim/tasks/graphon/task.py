@@ -11,10 +11,10 @@ from lpmsim.core.declarations import Metric, Size, Values, task
 from lpmsim.core.errors import InputError
 from lpmsim.core.matrices import DENSE_NODES, BlockMatrix, BlockSize, FactoredMatrix
 from lpmsim.core.sample import Sample, Setting, Trial
-from lpmsim.tasks.communities.scores import misclassified
+from lpmsim.tasks.communities.task import misclassified
 from lpmsim.tasks.graphon.block_search import graph_means
 from lpmsim.tasks.graphon.fit import GraphonFit, Matrix, evenly_spaced, submatrix
-from lpmsim.theory.graphon_rates import block_rate
+from lpmsim.theory.bounds import block_rate
 
 if TYPE_CHECKING:
     from matplotlib.figure import FigureBase

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from lpmsim.core.convert import as_graph
+from lpmsim.core.declarations import SEED, Count, Option
 from lpmsim.core.errors import InputError, counted, printable
 from lpmsim.core.graph import Graph
-from lpmsim.core.options import SEED, Count, Option
 from lpmsim.kernels.jit import in_threads
 from lpmsim.kernels.neighbourhoods import likeliest_partners
 from lpmsim.plugins.component import Estimator, run_estimator

@@ -13,6 +13,7 @@ from lpmsim.geometry.mle import positions_of_any_dimension
 from lpmsim.kernels.jit import in_threads, one_blas_thread
 from lpmsim.smoothing.gaussian_process import gaussian_process
 from lpmsim.smoothing.graph_ridge import GraphRidge
+from lpmsim.smoothing.nadaraya_watson import Labels
 from lpmsim.smoothing.stacking import (
     Folds,
     Prior,
@@ -22,7 +23,6 @@ from lpmsim.smoothing.stacking import (
     stacking_weights,
     without_copies,
 )
-from lpmsim.smoothing.windows import Labels
 from lpmsim.tasks.regression.covariates import correlated_ridge, standardised
 from lpmsim.tasks.regression.scoring import Prediction
 from lpmsim.tasks.regression.task import LEVEL

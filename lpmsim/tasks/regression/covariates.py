@@ -15,8 +15,8 @@ from lpmsim.core.declarations import Size, Values, estimator
 from lpmsim.core.errors import InputError, NotApplicable
 from lpmsim.core.graph import Graph
 from lpmsim.smoothing.graph_ridge import GraphRidge
+from lpmsim.smoothing.nadaraya_watson import Labels
 from lpmsim.smoothing.stacking import Folds, errors_at_labels
-from lpmsim.smoothing.windows import Labels
 from lpmsim.tasks.regression.scoring import Prediction
 
 MOST_COVARIATES = 5000  # least squares takes their number cubed

@@ -13,8 +13,8 @@ from lpmsim.core.errors import InputError, NotApplicable
 from lpmsim.core.graph import Graph, read_only
 from lpmsim.core.replicate import private_copy
 from lpmsim.core.sample import Sample, Scoring, Setting, Trial
-from lpmsim.geometry.hops import hops_from
 from lpmsim.geometry.points import distances_between
+from lpmsim.geometry.shortest_paths import hops_from
 from lpmsim.registry import EXAMPLES
 from lpmsim.tasks.regression.scoring import METRICS, Scorer, checked_values
 

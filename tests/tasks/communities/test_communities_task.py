@@ -12,8 +12,7 @@ import lpmsim
 from lpmsim.cli.app import app
 from lpmsim.engine.cell import Cell
 from lpmsim.engine.plan import make_plan
-from lpmsim.tasks.communities.scores import agreement, misclassified
-from lpmsim.tasks.communities.task import communities
+from lpmsim.tasks.communities.task import agreement, communities, misclassified
 
 
 def test_scores_match_scikit_learn_and_scipy():

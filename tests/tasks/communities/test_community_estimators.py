@@ -5,8 +5,8 @@ from numpy.random import default_rng
 
 from lpmsim import InputError, NotApplicable, as_graph, draw_sample, find_communities, fit_communities
 from lpmsim.tasks.communities.estimators import bp_oracle
-from lpmsim.tasks.communities.scores import agreement
-from lpmsim.tasks.communities.spectrum import above_noise, excess_degree
+from lpmsim.tasks.communities.fit import above_noise, excess_degree
+from lpmsim.tasks.communities.task import agreement
 
 ESTIMATORS = ["auto", "spectral", "bethe-hessian"]
 

@@ -18,9 +18,9 @@ from lpmsim.core.matrices import (
 from lpmsim.models.matrices import design_1d, design_2d
 from lpmsim.models.sbm import sbm
 from lpmsim.plugins.component import run_estimator
-from lpmsim.tasks.communities.scores import misclassified
+from lpmsim.tasks.communities.task import misclassified
+from lpmsim.tasks.graphon.estimators import block_oracle
 from lpmsim.tasks.graphon.fit import GraphonFit, Mixture, Posterior
-from lpmsim.tasks.graphon.least_squares import block_oracle
 from lpmsim.tasks.graphon.task import graphon, mean_errors
 
 

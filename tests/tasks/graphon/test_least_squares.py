@@ -7,9 +7,9 @@ from lpmsim.kernels.blocks import descend, improve_classes
 from lpmsim.models.graphon import graphon
 from lpmsim.models.matrices import bicluster
 from lpmsim.models.sbm import sbm
-from lpmsim.tasks.communities.scores import misclassified
+from lpmsim.tasks.communities.task import misclassified
 from lpmsim.tasks.graphon.block_search import graph_means
-from lpmsim.tasks.graphon.least_squares import classes_for_smoothness
+from lpmsim.tasks.graphon.estimators import classes_for_smoothness
 from lpmsim.tasks.graphon.task import mean_errors
 from tests.naive import graphons as naive
 

@@ -1,1 +1,0 @@
-"""The source works' figures and rate studies."""

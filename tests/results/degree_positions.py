@@ -1,0 +1,2 @@
+def degrees(graph):
+    return graph.degrees[:, None]
