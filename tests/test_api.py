@@ -33,7 +33,7 @@ def test_a_public_function_explains_its_parameters_and_returns_a_public_type(nam
     for parameter in signature.parameters.keys() - {"function"}:
         assert re.search(rf"\b{parameter}\b", function.__doc__), parameter
     returned = signature.return_annotation
-    if getattr(returned, "__module__", "").startswith("lpmsim"):
+    if inspect.isclass(returned) and returned.__module__.startswith("lpmsim"):
         assert returned.__name__ in PUBLIC
 
 

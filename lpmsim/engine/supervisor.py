@@ -377,7 +377,7 @@ def batch_seconds(workers: int) -> float:
 
 
 def describe(plan: Plan, batch: Batch) -> str:
-    """A batch by its first cell: "gnw at h_g=0.1, seed 3"."""
+    """A batch by its first cell: "mine at h_g=0.1, seed 3"."""
     seed, point = divmod(int(batch.cells[0]), len(plan.points))
     where, variants = f"{plan.describe(point)}, seed {seed}", np.flatnonzero(batch.variants)
     if len(batch.cells) > 1:

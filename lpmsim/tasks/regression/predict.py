@@ -83,7 +83,9 @@ def fit_regression(
     covariates: Any = None,
     **options: Any,
 ) -> Prediction:
-    """The whole fit behind `predict`, whose arguments it takes: a Prediction, in the graph's node order.
+    """The whole fit behind `predict`: a Prediction, in the graph's node order.
+
+    graph, labels, estimator, seed, covariates, options: as for `predict`.
 
     It has what the estimator found: the bandwidth `tau`, n x d `positions`, its members' `weights`, 90%
     intervals from `lower` to `upper`, and `extras`. Its `values` are NaN where the data give no information.
@@ -159,8 +161,9 @@ def prediction_report(
     covariates: Any = None,
     **options: Any,
 ) -> PredictionReport:
-    """What `lpmsim predict` writes, prints and draws. The arguments are those of `predict`.
+    """What `lpmsim predict` writes, prints and draws.
 
+    graph, labels, estimator, seed, covariates, options: as for `predict`.
     level: the share of unseen labels that the intervals should cover; by default, 0.9.
 
     >>> import lpmsim

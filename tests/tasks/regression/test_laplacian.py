@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import lpmsim
-from lpmsim.tasks.regression import laplacian
+from lpmsim.tasks.regression import estimators
 
 SAMPLE = lpmsim.sample_lpm(60, 0.15)
 LABELS = np.where(np.arange(60) % 5, SAMPLE.labels, np.nan)
@@ -22,7 +22,7 @@ def test_it_equals_refitting_without_each_label(penalty):
 
 
 def test_the_solver_for_large_graphs_agrees_at_unlabelled_nodes(monkeypatch):
-    monkeypatch.setattr(laplacian, "MAX_LEAVE_ONE_OUT_NODES", 0)
+    monkeypatch.setattr(estimators, "MAX_LEAVE_ONE_OUT_NODES", 0)
     found, unknown = lpmsim.predict(SAMPLE.graph, LABELS, "laplacian", penalty=0.1), np.isnan(LABELS)
     np.testing.assert_allclose(found[unknown], by_refitting(0.1)[unknown], atol=1e-3)
 
