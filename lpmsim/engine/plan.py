@@ -191,13 +191,12 @@ class Plan:
         return task
 
     def _task_grid(self) -> Grid:
-        own = options_of(self.task.function)
+        own = self.task.known_options(self.study.options)
         if taken := [key for key in own if key in STUDY_KEYS]:
             raise InputError(f"the task's option {taken[0]!r} has the name of a study's key: rename it")
-        if not any(option.pluggable for option in own.values()):
-            for key in self.study.options:
-                if key not in own:
-                    raise unknown(f"study key for the {self.task.name} task", key, [*STUDY_KEYS, *own])
+        for key in self.study.options:
+            if key not in own:
+                raise unknown(f"study key for the {self.task.name} task", key, [*STUDY_KEYS, *own])
         return Grid(self.task, self.study.options, "")
 
     def column(self, name: str) -> str:

@@ -45,13 +45,18 @@ class Component:
             return cls(name, sources.function(name), sources, plugin=True)
         return cls(name.lower(), registry.built_in(table, kind, name), sources, plugin=False)
 
-    def options(self, given: Mapping[str, Any], owner: str) -> dict[str, Option]:
-        """Its own options and those of every part named in `given`, whose keys must all be among them."""
+    def known_options(self, given: Mapping[str, Any]) -> dict[str, Option]:
+        """Its own options and those of every part named in `given`."""
         options = dict(self._own)
         for key in self._pluggable:
             values: Any = given.get(key)
             for reference in filter(is_reference, values if isinstance(values, list) else [values]):
                 options |= {k: v for k, v in options_of(self._part(reference)).items() if k not in options}
+        return options
+
+    def options(self, given: Mapping[str, Any], owner: str) -> dict[str, Option]:
+        """The same, if every key of `given` is among them."""
+        options = self.known_options(given)
         for key in given:
             if not options and self.plugin:
                 raise InputError(f"{owner} has no option {key!r}: options follow a * in its signature")
