@@ -1,9 +1,12 @@
-"""Print the accuracy of the `auto` regression estimator beside its baselines, as Markdown tables.
+"""Print the accuracy of each task's `auto` estimator beside its baselines, as Markdown tables.
 
-    python scripts/accuracy.py [FOLDER] [--covariates FOLDER COLUMN ...] [--seeds N] [--sections NAME ...]
+    python scripts/accuracy.py [FOLDER] [--covariates FOLDER COLUMN ...] [--links FOLDER]
+                               [--classes FILE ...] [--seeds N] [--sections NAME ...]
 
 Each subfolder of FOLDER holds a real graph as edges.csv and labels.csv (node, label). A folder for
---covariates holds edges.csv.gz and nodes.csv; each COLUMN is predicted from all the others.
+--covariates holds edges.csv.gz and nodes.csv; each COLUMN is predicted from all the others. A folder for
+--links holds graph files. A FILE for --classes is GML, with each node's class in `value`.
+The sections are on simulated graphs. All are run unless some are named, or none with a bare --sections.
 """
 
 import argparse
@@ -20,9 +23,11 @@ import pandas as pd
 from scipy.sparse.linalg import eigsh
 from scipy.spatial import cKDTree
 from scipy.stats import gmean
+from sklearn.metrics import adjusted_rand_score
 
 import lpmsim
-from lpmsim.files.labels import read_labels
+from lpmsim.files.labels import read_labelled, read_labels
+from lpmsim.files.source import Layout
 
 ROOT_SEED = 77  # no constant of `auto` was chosen on these samples
 PAPER = ["gnw", "enw-sp", "enw-spectral"]
@@ -43,6 +48,25 @@ OTHERS = [
     {"f": "cusp", "sigma2": 0.1, "h_g": LINE["h_g"]},
     {"f": "weierstrass", "h_g": LINE["h_g"]},
 ]
+# Block models of 3,000 nodes.
+BLOCK_MODELS = [
+    {"k": 2, "degree": 5, "ratio": 0.25, "tail": 0},
+    {"k": 4, "degree": 10, "ratio": 0.2, "tail": 0},
+    {"k": 3, "degree": 6, "ratio": 0.2},
+    {"k": 5, "degree": 12, "ratio": 0.2},
+    {"shares": [6, 3, 1], "degree": 10, "ratio": 0.15},
+    {"k": 12, "degree": 15, "ratio": 0.08},
+    {"k": 3, "degree": 12, "ratio": 8},
+]
+LINK_MODELS = [
+    {"name": "lpm", "h_g": 0.0142},
+    {"name": "lpm", "d": 2, "h_g": 0.094},
+    {"name": "lpm", "d": 2, "h_g": 0.18, "alpha": 0.3},
+    {"name": "dcsbm", "degree": 50},
+    {"name": "dcsbm", "degree": 50, "k": 8, "tail": 0},
+    {"name": "rdpg", "degree": 50},
+]
+LINK_RIVALS = ["common-neighbours", "resource-allocation", "katz"]
 
 
 def print_row(*cells: object) -> None:
@@ -55,13 +79,22 @@ def print_header(*titles: str) -> None:
     print("|---|" + "--:|" * (len(titles) - 1))
 
 
+def swept(seeds: int, **study: object) -> pd.DataFrame:
+    """The rows of a study, computed on one core."""
+    with tempfile.TemporaryDirectory() as folder:
+        run = lpmsim.run_sweep({"seed": ROOT_SEED, "seeds": seeds} | study, folder, workers=1)
+        return run.table.to_pandas()
+
+
+def described(model: dict) -> str:
+    return ", ".join(f"{key} = {value}" for key, value in model.items() if key != "name")
+
+
 def risks(model: dict, estimators: list[str], seeds: int) -> dict[str, np.ndarray]:
     """Each estimator's mean leave-one-out error at each length-scale."""
-    study = {"seed": ROOT_SEED, "seeds": seeds, "scoring": "loo", "estimators": estimators}
-    with tempfile.TemporaryDirectory() as folder:
-        table = lpmsim.run_sweep(study | {"model": {"name": "lpm"} | model}, folder, workers=1).table
-    means = table.group_by(["estimator", "h_g"]).aggregate([("mse", "mean")]).sort_by("h_g").to_pylist()
-    return {e: np.array([row["mse_mean"] for row in means if row["estimator"] == e]) for e in estimators}
+    rows = swept(seeds, scoring="loo", estimators=estimators, model={"name": "lpm"} | model)
+    means = rows.groupby(["estimator", "h_g"], observed=True)["mse"].mean()
+    return {name: means[name].to_numpy() for name in estimators}
 
 
 def simulated(models: list[dict], seeds: int) -> None:
@@ -77,7 +110,7 @@ def simulated(models: list[dict], seeds: int) -> None:
         errors = risks(model, COMPARED + PAPER, seeds)
         best = np.min([errors[name] for name in PAPER], axis=0)
         shares = {name: errors[name] / best for name in COMPARED}
-        summarise(", ".join(f"{key} = {value}" for key, value in model.items() if key != "h_g"), shares)
+        summarise(described({key: value for key, value in model.items() if key != "h_g"}), shares)
         for name in COMPARED:
             everything[name].extend(shares[name])
     summarise("All", {name: np.array(values) for name, values in everything.items()})
@@ -202,16 +235,80 @@ def few_labels(seeds: int) -> None:
         print_row(f"`{name}`", count, 1 - printed / of_mean, 1 - hidden / hidden_of_mean, coverage)
 
 
+def links(models: dict[str, dict], estimators: list[str], seeds: int) -> None:
+    """AUC with a tenth of the edges hidden, then `auto`'s standard error, average precision and time."""
+    print_header("Graph", *(f"`{name}`" for name in estimators), "Standard error", "Precision", "Seconds")
+    for title, model in models.items():
+        rows = swept(seeds, task="links", estimators=estimators, model=model).set_index("estimator")
+        auto, means = rows.loc["auto"], [f"{rows.loc[name, 'auc'].mean():.4f}" for name in estimators]
+        error = f"{auto['auc'].sem():.4f}"
+        print_row(title, *means, error, auto["average_precision"].mean(), auto["seconds"].median())
+
+
+def simulated_links(seeds: int) -> None:
+    models = {f"`{model['name']}`, {described(model)}": model | {"n": 2000} for model in LINK_MODELS}
+    links(models, [*LINK_RIVALS, "link-oracle", "auto"], seeds)
+
+
+def real_links(paths: Iterable[Path], seeds: int) -> None:
+    models = {path.stem: {"name": "file", "graph": str(path.resolve())} for path in paths}
+    links(models, [*LINK_RIVALS, "auto"], seeds)
+
+
+def communities(seeds: int) -> None:
+    """ARI with k given, then with k chosen."""
+    given = ["spectral", "bethe-hessian", "auto"]
+    print_header("Model", *(f"`{name}`" for name in [*given, "bp-oracle"]), "k chosen", "k right")
+    for model in BLOCK_MODELS:
+        k = model.get("k") or len(model["shares"])
+        estimators = [{"name": name, "k": k, "label": name} for name in given]
+        estimators += ["bp-oracle", {"name": "auto", "label": "chosen"}]
+        rows = swept(seeds, estimators=estimators, model={"name": "dcsbm", "n": 3000} | model)
+        ari, chosen = rows.groupby("estimator", observed=True)["ari"].mean(), rows["estimator"] == "chosen"
+        right = f"{np.sum(rows['chosen_k'][chosen] == k)} of {seeds}"
+        print_row(described(model), *ari[[*given, "bp-oracle", "chosen"]], right)
+
+
+def no_communities(seeds: int) -> None:
+    """How often `auto` finds one class, over mean degrees of 2, 5, 15 and 40."""
+    sizes = [100, 500, 3000]
+    print_header("Weights", *(f"n = {n}" for n in sizes))
+    for weights in {"tail": 0}, {"tail": 0.4}, {"tail": 0.8, "max_weight": 100}:
+        model = {"name": "dcsbm", "k": 1, "n": sizes, "degree": [2, 5, 15, 40]} | weights
+        found = swept(seeds, estimators=["auto"], model=model).groupby("n")["chosen_k"]
+        print_row(described(weights), *(f"{np.sum(k == 1)} of {len(k)}" for _, k in found))
+
+
+def real_communities(paths: Iterable[Path]) -> None:
+    """ARI on the largest component, as the mean over five of the estimators' seeds."""
+    given = ["spectral", "bethe-hessian", "auto"]
+    print_header("Graph", "Nodes", "k", *(f"`{name}`" for name in given), "k chosen", "Its ARI")
+    for path in paths:
+        data = read_labelled(path, path, Layout(), "value", classes=True)
+        kept = data.graph.component_of == np.bincount(data.graph.component_of).argmax()
+        graph, true = lpmsim.as_graph(data.graph.adjacency[kept][:, kept]), data.labels[kept]
+        k = len(np.unique(true))
+        methods = [*((name, {"k": k}) for name in given), ("auto", {})]
+        found = [[lpmsim.find_communities(graph, m, seed, **o) for seed in range(5)] for m, o in methods]
+        ari = [np.mean([adjusted_rand_score(true, classes) for classes in each]) for each in found]
+        print_row(path.name, graph.n, k, *ari[:-1], int(np.median(np.max(found[-1], axis=1))) + 1, ari[-1])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", nargs="?", type=Path)
     parser.add_argument("--seeds", type=int, default=20)
     parser.add_argument("--covariates", nargs="+", metavar=("FOLDER", "COLUMN"))
+    parser.add_argument("--links", type=Path, metavar="FOLDER")
+    parser.add_argument("--classes", nargs="+", type=Path, metavar="FILE")
     sections = {
         "figure-6": lambda: simulated(FIGURE_6, arguments.seeds),
         "others": lambda: simulated(OTHERS, arguments.seeds),
         "few-labels": lambda: few_labels(arguments.seeds),
         "selection": lambda: selection_effect(arguments.seeds),
+        "links": lambda: simulated_links(arguments.seeds),
+        "communities": lambda: communities(arguments.seeds),
+        "no-communities": lambda: no_communities(arguments.seeds),
     }
     parser.add_argument("--sections", nargs="*", choices=sections, default=sections)
     arguments = parser.parse_args()
@@ -219,6 +316,10 @@ def main() -> None:
         sections[name]()
     if arguments.covariates:
         with_covariates(Path(arguments.covariates[0]), arguments.covariates[1:])
+    if arguments.links:
+        real_links(sorted(arguments.links.iterdir()), arguments.seeds)
+    if arguments.classes:
+        real_communities(arguments.classes)
     if arguments.folder:
         real(sorted(path.parent for path in arguments.folder.glob("*/edges.csv")))
 
