@@ -2,6 +2,7 @@
 
 import inspect
 import math
+import shlex
 import sys
 import textwrap
 import traceback
@@ -16,6 +17,7 @@ from lpmsim.cli.arguments import Ray, Settings, Workers, estimator_options
 from lpmsim.core.errors import InputError, NotApplicable
 
 if TYPE_CHECKING:
+    from lpmsim.core.declarations import Option
     from lpmsim.core.sample import Trial
     from lpmsim.engine.plan import Plan, Variant
     from lpmsim.engine.sweep import Forecast
@@ -73,10 +75,12 @@ def sweep(
     else:
         _print_results(out)
     if failed:
-        print(
-            f"{failed:,} rows failed. `lpmsim replay {out}` shows the first one's traceback", file=sys.stderr
-        )
+        print(f"{failed:,} rows failed. {_replay_hint(out)}", file=sys.stderr)
         raise typer.Exit(1)
+
+
+def _replay_hint(folder: Path) -> str:
+    return f"`lpmsim replay {shlex.quote(folder.as_posix())}` shows the first one's traceback"
 
 
 def merge(
@@ -123,10 +127,6 @@ def _print_forecast(plan: "Plan", out: Path, cost: "Forecast") -> None:
         print(f"failed: {failure}")
 
 
-if TYPE_CHECKING:
-    from lpmsim.engine.plan import Plan, Variant
-
-
 def replay(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run folder.")],
     at: Annotated[
@@ -147,7 +147,7 @@ def replay(
 ) -> None:
     """Run one stored cell again, in this process, with full tracebacks. By default, the first that failed."""
     from lpmsim.engine.cell import Cell
-    from lpmsim.engine.inspection import Archive, draw_fits, export_cell, stored_cell
+    from lpmsim.engine.inspection import Archive, draw_fits, export_cell, note_revised, stored_cell
     from lpmsim.engine.plan import make_plan
     from lpmsim.engine.study import parse_assignment
     from lpmsim.machine import use_one_thread
@@ -156,6 +156,7 @@ def replay(
     rows = stored_cell(folder, dict(parse_assignment(text, "--at") for text in at or []), seed, estimator)
     archive = Archive(folder, make_plan(study) if study else None)
     plan, point, _ = archive.locate(rows[0])
+    note_revised(archive.manifest, plan)
     print(f"{plan.describe(point)}, seed {rows[0]['seed']}", flush=True)
     if export:
         export_cell(Cell(plan, point, rows[0]["seed"]), export)
@@ -225,22 +226,18 @@ def reproduce(
     from lpmsim import paper
     from lpmsim.analysis.tables import format_table
 
-    wanted, failed = paper.chosen(names or [], large), 0
-    for number, name in enumerate(wanted, 1):
-        print(f"[{number}/{len(wanted)}] {name}", file=sys.stderr)
+    chosen, failed = paper.chosen(names or [], large), 0
+    for number, name in enumerate(chosen, 1):
+        print(f"[{number}/{len(chosen)}] {name}", file=sys.stderr)
         outcome = paper.reproduce(name, out, workers, ray)
         print(f"{name}: {', '.join(map(str, outcome.files))}", flush=True)
         if outcome.slopes is not None:
             print(format_table(outcome.slopes), flush=True)
         if outcome.failed:
-            print(f"{outcome.failed:,} rows failed: see `lpmsim replay {out / name}`", file=sys.stderr)
+            print(f"{outcome.failed:,} rows failed. {_replay_hint(out / name)}", file=sys.stderr)
         failed += outcome.failed
     if failed:
         raise typer.Exit(1)
-
-
-if TYPE_CHECKING:
-    from lpmsim.core.declarations import Option
 
 
 def catalogue(

@@ -4,7 +4,7 @@ import json
 import shlex
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -15,8 +15,10 @@ from lpmsim.core.errors import InputError, unknown
 from lpmsim.engine.manifest import MODEL, Code, Manifest, StoredModel, StoredTask, StoredVariant, widest
 from lpmsim.engine.plan import Plan, Variant
 from lpmsim.engine.store import Part, Piece
-from lpmsim.engine.study import Grid
+from lpmsim.engine.study import Grid, Study, as_table, label_of
 from lpmsim.plugins.sources import Bundle, Sources, is_reference
+
+Stored = TypeVar("Stored", StoredModel, StoredTask, StoredVariant)
 
 _NEW_FOLDER = "so new rows could not be compared with the stored ones. Use another --out"
 
@@ -62,17 +64,16 @@ def _stored_variant(variant: Variant) -> StoredVariant:
     return StoredVariant(
         name=variant.component.name,
         family=variant.family,
-        axes=variant.axes,
+        axes=_as_json(variant.axes),
         options=_as_json(options),
         code=variant.component.code(revision, [variant.values]),
     )
 
 
 def _as_json(values: Mapping[str, Any]) -> dict[str, Any]:
-    # A function's repr holds its address, which differs between runs.
-    return json.loads(
-        json.dumps(values, default=lambda value: getattr(value, "__name__", None) or repr(value))
-    )
+    # A function's repr holds its address, which differs between runs; and JSON has no infinity or NaN.
+    text = json.dumps(values, default=lambda value: getattr(value, "__name__", None) or repr(value))
+    return json.loads(text, parse_constant=str)
 
 
 def _defaults(grid: Grid) -> dict[str, Any]:
@@ -98,7 +99,7 @@ class Extension:
     ) -> None:
         self._plan, self._parts = plan, parts
         self.manifest = new = manifest_of(plan)
-        self._stored = stored = _with_fingerprints(stored or new, folder)
+        self._stored = stored = with_fingerprints(stored or new, folder)
         if not parts:  # a folder with no rows is free for any study
             self._stored = new.model_copy(deep=True)
         redone = _Names(redo, [stored, new], "estimator or model to redo")
@@ -121,7 +122,7 @@ class Extension:
             raise InputError(f"seed has changed from {was.seed} to {new.seed}, {_NEW_FOLDER}")
         dropped = _Names(self._plan.study.drop, [was])
         self._join_task()
-        self._join_models(redo.models, dropped.models)
+        self._join_models(redo, dropped.models)
         self._join_columns()
         self._join_variants(redo.variants, dropped.variants)
 
@@ -150,20 +151,20 @@ class Extension:
                     f"leave {key} out" if before[key] is None else f"write {key} = {json.dumps(before[key])}"
                 )
                 raise InputError(
-                    f"{key} has changed from {before[key]!r} to {value!r}. To extend this folder, {keep} "
-                    "in the study, or list both values. Or use another --out"
+                    f"{key} has changed from {_shown(before[key])} to {_shown(value)}. To extend this "
+                    f"folder, {keep} in the study, or list both values. Or use another --out"
                 )
         now.fixed = {key: value for key, value in now.fixed.items() if key in before}
         now.code, now.options = was.code | now.code, list(dict.fromkeys([*was.options, *now.options]))
 
-    def _join_models(self, redone: list[str], dropped: list[str]) -> None:
-        was, now = self._stored.models, self.manifest.models
+    def _join_models(self, redo: "_Names", dropped: list[str]) -> None:
+        was, now, redone = self._stored.models, self.manifest.models, redo.models
         if len(was) == len(now) == 1 and was.keys() != now.keys() and not dropped:
             raise InputError(f"model has changed from {min(was)!r} to {min(now)!r}, {_NEW_FOLDER}")
         self._removed_models = [label for label in was if label in [*redone, *dropped] and label not in now]
         for label in was.keys() & now.keys():
             change = _change("model", was[label], now[label])
-            if change and label not in redone and label in self._worked(MODEL):
+            if change and label not in redo.names and label in self._worked(MODEL):
                 raise InputError(f"{change}, {_NEW_FOLDER}, or --redo {shlex.quote(label)} for all its rows")
             if change or (label in redone and label not in self._stored.redoing_models):
                 self._removed_models.append(label)
@@ -215,7 +216,8 @@ class Extension:
                 self._renamed[old] = label
                 spare.remove(old)
         edited = [label for label in spare if label in now]
-        worked = self._worked("estimator") if edited else set()
+        keeps_rows = self._stored.models.keys() - self._removed_models
+        worked = self._worked("estimator") if edited and keeps_rows else set()
         if refused := [label for label in edited if label in worked]:
             families = dict.fromkeys(shlex.quote(now[label].family) for label in refused)
             raise InputError(
@@ -314,6 +316,7 @@ class _Names:
             raise unknown(
                 kind, min(strange), dict.fromkeys([*(e.family for e in variants.values()), *models])
             )
+        self.names = names
         self.variants = [label for label, each in variants.items() if label in names or each.family in names]
         self.models = [label for label in models if label in names and label not in estimators]
 
@@ -339,10 +342,13 @@ def _variant_change(was: StoredVariant, now: StoredVariant, defaults: Mapping[st
         return change
     options = {**defaults, **was.options}
     if keys := _differing(options, now.options):
-        return (
-            f"the option {keys[0]} has changed from {options.get(keys[0])!r} to {now.options.get(keys[0])!r}"
-        )
+        before, after = (_shown(each.get(keys[0])) for each in (options, now.options))
+        return f"the option {keys[0]} has changed from {before} to {after}"
     return None
+
+
+def _shown(value: Any) -> str:
+    return "unset" if value is None else repr(value)
 
 
 def _code_change(was: Code, now: Code) -> str | None:
@@ -354,11 +360,64 @@ def _code_change(was: Code, now: Code) -> str | None:
     return None
 
 
+def _unrevised(stored: Stored) -> Stored:
+    code = {name: "revision" if code.startswith("revision") else code for name, code in stored.code.items()}
+    return stored.model_copy(update={"code": code})
+
+
+def revised(stored: Manifest, plan: Plan) -> list[str]:
+    """The plan's built-in models, task and estimators whose numerics have changed since a folder's rows."""
+    now = manifest_of(plan)
+    pairs: list[tuple[Any, Any]] = [(stored.task, now.task)]
+    pairs += [(stored.models.get(label), each) for label, each in now.models.items()]
+    pairs += [(stored.variants.get(label), each) for label, each in now.variants.items()]
+    changed = (each.name for was, each in pairs if was and was.code.get(each.name) != each.code[each.name])
+    return [name for name in dict.fromkeys(changed) if not is_reference(name)]
+
+
+def as_stored(plan: Plan, stored: Manifest) -> Study | None:
+    """An archived study, without what has been redone or dropped since, and under today's labels."""
+    study, own = plan.study, manifest_of(plan)
+    if own.seed != stored.seed or _change("task", _unrevised(stored.task), _unrevised(own.task)):
+        return None
+    models = [
+        label
+        for label in own.models.keys() & stored.models.keys()
+        if not _change("model", _unrevised(stored.models[label]), _unrevised(own.models[label]))
+    ]
+    families: dict[str, str] = {}  # each of the study's labels, and what the folder calls it
+    for variant in plan.variants:
+        now, defaults = _unrevised(own.variants[variant.label]), _defaults(variant.grid)
+        same = [
+            was.family
+            for was in stored.variants.values()
+            if not _variant_change(_unrevised(was), now, defaults)
+        ]
+        if variant.family in same:
+            families[variant.family] = variant.family
+        elif same and same[0] not in families.values():
+            families.setdefault(variant.family, same[0])
+    families = {old: new for old, new in families.items() if old == new or families.get(new) != new}
+    metrics = [name for name, code in own.metric_code.items() if stored.metric_code.get(name) == code]
+    kept = {
+        "model": [entry for entry in study.model if label_of(as_table(entry)) in models],
+        "estimators": [
+            entry | {"label": families[label_of(entry)]}
+            for entry in map(as_table, study.estimators)
+            if label_of(entry) in families
+        ],
+        "metrics": [entry for entry in study.metrics if label_of(as_table(entry)) in metrics],
+        "seeds": study.max_seeds,
+        "plot": None,
+    }
+    return study.model_copy(update=kept) if models and families else None
+
+
 def _differing(first: Mapping[str, Any], second: Mapping[str, Any]) -> list[str]:
     return sorted(key for key in first.keys() | second.keys() if first.get(key) != second.get(key))
 
 
-def _with_fingerprints(manifest: Manifest, folder: Path) -> Manifest:
+def with_fingerprints(manifest: Manifest, folder: Path) -> Manifest:
     """Format 1 knew a plug-in by the hash of its whole file, which names the archived copy."""
     manifest = manifest.model_copy(deep=True)
     if manifest.format > 1:

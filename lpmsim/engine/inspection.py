@@ -1,7 +1,10 @@
 """Looking into an estimator outside a sweep: checking its contract, and replaying a stored cell."""
 
+import json
 import math
-from collections.abc import Callable, Mapping
+import shlex
+import sys
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +19,11 @@ from lpmsim.core.errors import InputError, NotApplicable, describe_exception, un
 from lpmsim.core.graph import Graph
 from lpmsim.core.sample import Sample, Trial
 from lpmsim.engine.cell import Cell
-from lpmsim.engine.manifest import archived_sources, archived_study, point_id, records
+from lpmsim.engine.extension import as_stored, revised, with_fingerprints
+from lpmsim.engine.manifest import ARCHIVED, Manifest, archived_sources, archived_study, point_id, records
 from lpmsim.engine.plan import Plan, Variant
 from lpmsim.engine.store import open_run
-from lpmsim.engine.study import parse_study
+from lpmsim.engine.study import as_table, label_of, parse_study
 from lpmsim.plugins.component import Component, Estimator, checked_arguments, find_estimator
 from lpmsim.plugins.sources import Sources
 
@@ -106,7 +110,9 @@ def stored_cell(
     failed = rows.filter(pc.field("status") == "failed")
     if not len(failed) and pc.count_distinct(rows["point"]).as_py() > 1:
         open_keys = [key for key in manifest.parameters if pc.count_distinct(rows[key], "all").as_py() > 1]
-        example = " ".join(f"--at {key}={rows[key][0]}" for key in open_keys)
+        [row] = rows.slice(0, 1).to_pylist()
+        keys = open_keys if None not in map(row.get, open_keys) else ["point"]
+        example = " ".join(f"--at {shlex.quote(f'{key}={row[key]}')}" for key in keys)
         raise InputError(f"several grid points match. Choose one, for example with {example}")
     first = (
         (failed or rows).sort_by([("seed", "ascending"), ("point", "ascending")]).slice(0, 1).to_pylist()[0]
@@ -115,49 +121,89 @@ def stored_cell(
     return sorted(cell.to_pylist(), key=lambda row: list(manifest.variants).index(row["estimator"]))
 
 
-def _nearest(rows: pa.Table, key: str, wanted: Any) -> pa.Table:
+def _nearest(rows: pa.Table, key: str, given: Any) -> pa.Table:
     stored = pc.unique(rows[key]).drop_null().to_pylist()
-    if pa.types.is_floating(rows[key].type) and isinstance(wanted, int | float):
-        close = [value for value in stored if math.isclose(value, wanted, rel_tol=_PRINTED_PRECISION)]
-        matches = sorted(close, key=lambda value: abs(value - wanted))
+    if pa.types.is_floating(rows[key].type) and isinstance(given, int | float):
+        close = [value for value in stored if math.isclose(value, given, rel_tol=_PRINTED_PRECISION)]
+        matches = sorted(close, key=lambda value: abs(value - given))
     else:
-        matches = [value for value in stored if str(value) == str(wanted)]
+        matches = [value for value in stored if str(value) in (str(given), json.dumps(given))]
     if not matches:
         some = ", ".join(map(str, sorted(stored)[:8])) + (", ..." if len(stored) > 8 else "")
-        raise InputError(f"no stored row has {key} = {wanted}. Stored: {some or 'none'}")
+        raise InputError(f"no stored row has {key} = {given}. Stored: {some or 'none'}")
     return rows.filter(pc.field(key) == matches[0])
 
 
 class Archive:
-    """The plans of a folder's sweeps, the latest first, each resolved when it is first needed."""
+    """The studies that a folder's rows came from, the latest first. Each is resolved when it is needed."""
 
     def __init__(self, folder: Path, instead: Plan | None = None) -> None:
-        self._plans = [instead] if instead else []
-        self._unread = iter([] if instead else records(folder))
+        manifest, self._parts = open_run(folder)
+        self.manifest = with_fingerprints(manifest, folder)
         self._folder = folder
-        self.manifest = open_run(folder)[0]
+        self._plans = [instead] if instead else []
+        self._unread = iter(()) if instead else self.plans()
+        self._places: dict[Plan, dict[int, int]] = {}
+
+    def plans(self) -> Iterator[Plan]:
+        """Each distinct study, without the models and estimators that the folder no longer holds."""
+        functions = {label_of({"name": each.name}) for each in self.manifest.variants.values()}
+        distinct = {each.model_dump_json(include=ARCHIVED): each for each in records(self._folder)}
+        for record in distinct.values():
+            study = parse_study(archived_study(record, self.manifest))
+            # The code of a dropped estimator is not loaded: it may be why it was dropped.
+            entries = [
+                e for e in map(as_table, study.estimators) if label_of({"name": e["name"]}) in functions
+            ]
+            if not entries:
+                continue
+            sources = archived_sources(self._folder, record)
+            whole = Plan(study.model_copy(update={"estimators": entries, "drop": [], "plot": None}), sources)
+            if kept := as_stored(whole, self.manifest):
+                plan = Plan(kept, sources)
+                absent = [each.label for each in plan.variants if each.label not in self.manifest.variants]
+                if len(absent) < len(plan.variants):
+                    yield Plan(kept.model_copy(update={"drop": absent}), sources) if absent else plan
 
     def locate(self, row: Mapping[str, Any]) -> tuple[Plan, int, Variant]:
         """The plan, grid point and variant of a stored row."""
         while True:
             for plan in self._plans:
                 variant = next((each for each in plan.variants if each.label == row["estimator"]), None)
-                if variant and (point := self._point_in(plan, row)) is not None:
+                if variant and (point := self._points_in(plan, [row])[0]) >= 0:
                     return plan, point, variant
-            if (record := next(self._unread, None)) is None:
+            if (earlier := next(self._unread, None)) is None:
                 raise InputError(f"the study has no {row['estimator']} at this grid point")
-            study = parse_study(archived_study(record, self.manifest))
-            self._plans.append(Plan(study, archived_sources(self._folder, record)))
+            self._plans.append(earlier)
 
-    def _point_in(self, plan: Plan, row: Mapping[str, Any]) -> int | None:
-        if row["point"] in plan.point_ids:
-            return plan.point_ids.index(row["point"])
-        # The rows may be from a release with fewer parameters, and so with other ids.
-        stored = self.manifest.task.fixed | {key: row[key] for key in self.manifest.parameters}
-        for point, values in enumerate(plan.point_values):
-            if point_id({key: values.get(key) for key in stored}) == point_id(stored):
-                return point
-        return None
+    def cells_of(self, plan: Plan) -> np.ndarray:
+        """Replicates x the plan's grid points: True where one of its estimators has a stored row."""
+        cells = np.zeros((plan.study.max_seeds, len(plan.points)), bool)
+        ours = pc.field("estimator").isin([variant.label for variant in plan.variants])
+        for part in self._parts:
+            rows = part.read([*self.manifest.parameters, "point", "seed", "estimator"])
+            rows = rows.filter(ours & (pc.field("seed") < len(cells)))
+            _, first, line = np.unique(rows["point"].to_numpy(), return_index=True, return_inverse=True)
+            point = np.array(self._points_in(plan, rows.take(first).to_pylist()), int)[line]
+            cells[rows["seed"].to_numpy()[point >= 0], point[point >= 0]] = True
+        return cells
+
+    def _points_in(self, plan: Plan, rows: list[Mapping[str, Any]]) -> list[int]:
+        """Each row's grid point, or -1. A release with fewer parameters gave its points other ids."""
+        fixed, parameters = self.manifest.task.fixed, self.manifest.parameters
+        if plan not in self._places:
+            keys = [*fixed, *parameters]
+            self._places[plan] = {each: place for place, each in enumerate(plan.point_ids)}
+            for place, values in enumerate(plan.point_values):
+                self._places[plan].setdefault(point_id({key: values.get(key) for key in keys}), place)
+        places = self._places[plan]
+        ids = (point_id(fixed | {key: row[key] for key in parameters}) for row in rows)
+        return [places.get(row["point"], places.get(each, -1)) for row, each in zip(rows, ids, strict=True)]
+
+
+def note_revised(stored: Manifest, plan: Plan) -> None:
+    if names := ", ".join(revised(stored, plan)):
+        print(f"note: this release has changed the numerics of {names}, so rows may differ", file=sys.stderr)
 
 
 def export_cell(cell: Cell, folder: Path) -> None:

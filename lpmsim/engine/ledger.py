@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from lpmsim.core.declarations import estimator_traits
 from lpmsim.core.errors import InputError
-from lpmsim.engine.manifest import FACTS, FAILED, OK, STATUSES
+from lpmsim.engine.manifest import FACTS, FAILED, OK, STATUSES, Manifest
 from lpmsim.engine.plan import Plan
 from lpmsim.engine.store import PART_ROWS, Piece, Store
 from lpmsim.engine.study import Precision
@@ -77,14 +77,21 @@ class Ledger:
     def ever_worked(self, variants: np.ndarray) -> bool:
         return bool(((self._status >= 0) & (self._status != FAILED)).any(axis=(0, 1))[variants].any())
 
-    def cells_begun(self) -> np.ndarray:
-        """Replicates x grid points: True where there is any row."""
-        return np.asarray((self._status != MISSING).any(axis=2))
-
     def outlook(self) -> tuple[int, int]:
         """The rows left to compute in the current round, and those in the folder after it."""
         due = self._status[self._due()]
         return int(np.count_nonzero(due < 0)), self.stored + int(np.count_nonzero(due == MISSING))
+
+    def announce(self, manifest: Manifest) -> int:
+        """Write down how many rows a folder's readers should expect, and return how many are left."""
+        missing, manifest.planned_rows = self.outlook()
+        if manifest.shards and manifest.shards.index:  # not its rows from when the study was shared otherwise
+            manifest.shards.rows[manifest.shards.index - 1] = int(self._due().sum()) * self._status.shape[2]
+        return missing
+
+    @property
+    def outdated(self) -> int:
+        return int(np.count_nonzero(self._status[self._due()] == OUTDATED))
 
     def next_work(self, whole_round: bool = False) -> Batch:
         """The missing rows of the earliest unfinished round, a replicate at a time."""
@@ -166,7 +173,7 @@ class Recorder:
 
     def begin_round(self) -> int:
         """Tell the folder's readers how many rows to expect, and return how many are left to compute."""
-        missing, self._store.manifest.planned_rows = self._ledger.outlook()
+        missing = self._ledger.announce(self._store.manifest)
         self._store.save(self._store.manifest)
         return missing
 

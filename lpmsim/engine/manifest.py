@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError
 
 from lpmsim import format_1
 from lpmsim.core.declarations import Metric
@@ -162,6 +162,10 @@ def point_id(values: Mapping[str, Any]) -> int:
 
 
 class Record(BaseModel):
+    """One sweep into a folder."""
+
+    model_config = ConfigDict(ser_json_inf_nan="constants")  # an option may be infinite
+
     format: int = 1
     study: dict[str, Any]  # with its overrides and defaults
     sources: dict[str, str]  # each plug-in and data file, and its folder under sources/
@@ -172,6 +176,9 @@ class Record(BaseModel):
     started: datetime
     ended: datetime | None = None  # None if the driver was killed
     rows: int = 0
+
+
+ARCHIVED = {"study", "sources"}  # the fields of a record that a folder is rerun from
 
 
 class History:
@@ -208,7 +215,10 @@ def records(folder: Path) -> list[Record]:
 
 
 def archived_study(record: Record, manifest: Manifest) -> dict[str, Any]:
-    return format_1.study(record.study, manifest.task.fixed) if record.format == 1 else record.study
+    if record.format > 1:
+        return record.study
+    on_a_line = [each.family for each in manifest.variants.values() if each.options.get("d") == 1]
+    return format_1.study(record.study, manifest.task.model_dump(), on_a_line)
 
 
 def archived_sources(folder: Path, record: Record) -> Sources:

@@ -196,6 +196,11 @@ class Plan:
             raise InputError(f"the task's option {taken[0]!r} has the name of a study's key: rename it")
         for key in self.study.options:
             if key not in own:
+                if others := [name for name in registry.TASKS if key in _built_in_options(name)]:
+                    raise InputError(
+                        f"{key} is an option of the {others[0]} task, and has no effect on {self.task.name}: "
+                        "leave it out"
+                    )
                 raise unknown(f"study key for the {self.task.name} task", key, [*STUDY_KEYS, *own])
         return Grid(self.task, self.study.options, "")
 
@@ -383,6 +388,10 @@ def make_plan(source: StudySource, overrides: Iterable[str] = (), drop: Iterable
         for number, model in enumerate(plan.models):
             model.refuse_ignored(plan.settings_of(number), plan.task.name, followed)
     return plan
+
+
+def _built_in_options(task: str) -> Collection[str]:
+    return options_of(registry.built_in(registry.TASKS, "task", task))
 
 
 def _check_distinct(kind: str, labels: list[str]) -> None:

@@ -94,7 +94,7 @@ def merge_folders(folders: Iterable[str | os.PathLike[str]], out: Path) -> Manif
     assert merged.shards
     merged.shards.index, merged.parts, merged.parts_begun, merged.planned_rows = None, {}, 0, 0
     with writing(out) as store:
-        if earlier := store.parts():
+        if (earlier := store.parts()) or (stored_run(out)[0] and store.manifest.shards):
             _go_on_from(store.manifest, merged, first, out)
         else:
             store.save(merged)
@@ -103,6 +103,7 @@ def merge_folders(folders: Iterable[str | os.PathLike[str]], out: Path) -> Manif
         merged.planned_rows = max(sum(merged.shards.rows), merged.planned_rows)
         _gather_history(list(inputs), out)
         every_part = [*earlier, *(part for _, parts in inputs.values() for part in parts)]
+        every_part.sort(key=lambda part: len(part.lacks))  # of two copies, the one with every metric stays
         store.rewrite(merged, kept_once(every_part, keep_removed=False))
         return store.manifest
 
@@ -121,7 +122,7 @@ def _go_on_from(earlier: Manifest, merged: Manifest, first: Path, out: Path) -> 
 def _count_in(shards: Shards, manifest: Manifest, rows: int) -> None:
     assert manifest.shards
     if index := manifest.shards.index:
-        shards.rows[index - 1] = manifest.planned_rows
+        shards.rows[index - 1] = manifest.shards.rows[index - 1]
         done = [index] if rows >= manifest.planned_rows else []
     else:  # itself a merge
         shards.rows = [max(pair) for pair in zip(shards.rows, manifest.shards.rows, strict=True)]

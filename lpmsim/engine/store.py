@@ -135,9 +135,10 @@ def _read_manifest(path: Path, parts: list[Path]) -> Manifest:
         if fields["format"] > FORMAT:
             raise InputError(f"{path.parent} was written by a newer lpmsim: upgrade to open it")
         if fields["format"] == 1:
-            columns = (Part(each, None).read([format_1.REAL_LABELS]).drop_null() for each in parts)
-            real = format_1.REAL_LABELS in fields["metrics"] and any(map(len, columns))
-            fields = format_1.manifest(fields, real)
+            telling = [name for name in format_1.TELLING_COLUMNS if name in fields["metrics"]]
+            tables = (Part(each, None).read(telling) for each in parts)
+            filled = {name for rows in tables for name in rows.column_names if len(rows[name].drop_null())}
+            fields = format_1.manifest(fields, filled)
         return Manifest.model_validate(fields)
     except InputError:
         raise

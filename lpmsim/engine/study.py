@@ -143,7 +143,9 @@ def read_study(source: StudySource, overrides: Iterable[str] = ()) -> tuple[Stud
     """The study, and where its plug-ins and data files are found."""
     if isinstance(source, Mapping):
         sources = Sources(Path.cwd())
-        tables = json.loads(json.dumps(dict(source), default=partial(as_plain_data, sources)))
+        # Live functions are numbered as they come, and a new estimator must not renumber a model's.
+        ordered = dict(sorted(source.items(), key=lambda item: item[0] in ("estimators", "metrics")))
+        tables = json.loads(json.dumps(ordered, default=partial(as_plain_data, sources)))
     elif folder := run_folder(source):
         manifest, sweeps = open_run(folder)[0], records(folder)
         if not sweeps:

@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import redirect_stdout, suppress
+from contextlib import redirect_stdout
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -11,17 +11,18 @@ from pathlib import Path
 import numpy as np
 
 from lpmsim.analysis.run import Run, load
-from lpmsim.core.errors import InputError, unknown
+from lpmsim.core.errors import InputError, counted, unknown
 from lpmsim.engine.backlog import cell_memory
 from lpmsim.engine.dispatch import check_before_start, compute
 from lpmsim.engine.extension import Extension
+from lpmsim.engine.inspection import Archive, note_revised
 from lpmsim.engine.ledger import Ledger, Recorder, Refuted
 from lpmsim.engine.local import LocalPool
-from lpmsim.engine.manifest import FORMAT, History, Record, Shards, archived_sources, archived_study, records
+from lpmsim.engine.manifest import ARCHIVED, FORMAT, History, Record, Shards, records
 from lpmsim.engine.plan import Plan, make_plan
 from lpmsim.engine.shards import merge_folders, missing_shards, parse_shard, take_share
 from lpmsim.engine.store import Part, Piece, Store, open_run, stored_run, writing
-from lpmsim.engine.study import StudySource, as_table, label_of, parse_study, run_folder
+from lpmsim.engine.study import StudySource, as_table, label_of, run_folder
 from lpmsim.engine.supervisor import WorkerLost
 from lpmsim.engine.worker import Batch
 from lpmsim.kernels.ahead import compiling_ahead
@@ -85,7 +86,7 @@ class Sweep:
     redo: Collection[str] = ()
     retry_failed: bool = False
     shards: Shards | None = None
-    copied: Path | None = None  # the run folder that it reruns, if that is another
+    copied: Path | None = None  # the run folder that it reruns as it is, if that is another
 
     @classmethod
     def of(
@@ -93,7 +94,7 @@ class Sweep:
         study: StudySource,
         out: str | os.PathLike[str] | None,
         *,
-        overrides: Iterable[str] = (),
+        overrides: Collection[str] = (),
         redo: Collection[str] = (),
         retry_failed: bool = False,
         drop: Collection[str] = (),
@@ -107,8 +108,9 @@ class Sweep:
         elif share and out is None:
             out = Path("runs", f"{plan.study.name}-shards", f"{share[0]}-of-{share[1]}")
         folder = Path(out or source or Path("runs", plan.study.name)).expanduser()
-        _check_dropped(drop, plan, source or folder)
-        copied = source if source and source.resolve() != folder.resolve() and not share else None
+        _check_dropped(plan.study.drop, plan, source or folder)
+        unchanged = not (share or overrides or drop)
+        copied = source if source and source.resolve() != folder.resolve() and unchanged else None
         return cls(plan, folder, redo, retry_failed, share and take_share(plan, *share), copied)
 
     def extension(self) -> Extension:
@@ -123,12 +125,20 @@ class Sweep:
 
     def run(self, workers: int | None, ray: str | None) -> int:
         """Returns how many of the plan's rows have failed."""
-        failed = self._run(workers, ray)
-        if self.copied and _row_count(self.folder) < _row_count(self.copied):
-            for plan in _earlier_plans(self.copied, self.plan.study.drop):
-                if _row_count(self.folder) < _row_count(self.copied):
-                    Sweep(plan, self.folder)._run(workers, ray)
-            self._run(workers, ray)  # the latest study has the last word on the folder's axes and names
+        if self.copied is None:
+            return self._run(workers, ray)
+        archive = Archive(self.copied)
+        note_revised(archive.manifest, self.plan)
+        failed, earlier = self._run(workers, ray), 0
+        for plan in archive.plans():  # the folder may have rows that its latest study leaves out
+            plan.share = archive.cells_of(plan)
+            job = Sweep(plan, self.folder)
+            if Ledger(plan, job.extension().pieces()).outlook()[0]:
+                note_revised(archive.manifest, plan)
+                job._run(workers, ray)
+                earlier += 1
+        if earlier:  # the latest study has the last word on the folder's axes and names
+            Sweep(self.plan, self.folder)._run(workers, ray)
         return failed
 
     def _run(self, workers: int | None, ray: str | None) -> int:
@@ -137,6 +147,12 @@ class Sweep:
         with writing(self.folder) as store, redirect_stdout(sys.stderr):  # Ray prints to standard output
             ledger = self._resume(store, self.extension())
             missing, history = ledger.outlook()[0], self._record(mode)
+            if ledger.outdated:
+                lacking = {name for part in store.parts() for name in part.lacks}
+                names = ", ".join(name for name in plan.metrics if name in lacking)
+                print(
+                    f"note: {counted(ledger.outdated, 'stored row')} will be computed again, to add {names}"
+                )
             try:
                 if missing:
                     compute(
@@ -147,13 +163,19 @@ class Sweep:
                         workers,
                         ray,
                     )
-                elif history.model_dump(include=_ARCHIVE) not in [
-                    record.model_dump(include=_ARCHIVE) for record in records(self.folder)[:1]
+                elif history.model_dump(include=ARCHIVED) not in [
+                    record.model_dump(include=ARCHIVED) for record in records(self.folder)[:1]
                 ]:
                     History(self.folder, history).close(0)
             except Refuted as refuted:
                 store.close()
-                self._resume(store, Extension(self.folder, *stored_run(self.folder), plan, [refuted.label]))
+                stored = store.manifest.at_rest()
+                self._resume(store, Extension(self.folder, stored, store.parts(), plan, [refuted.label]))
+                raise
+            except KeyboardInterrupt:  # it may come between two rounds, when the folder would look complete
+                store.close()
+                ledger.announce(store.manifest)
+                store.save(store.manifest)
                 raise
             finally:
                 store.close()
@@ -167,7 +189,7 @@ class Sweep:
         else:
             store.manifest = extension.manifest
         ledger = Ledger(self.plan, _pieces(store.parts(), Ledger.columns(self.plan)))
-        store.manifest.planned_rows = ledger.outlook()[1]
+        ledger.announce(store.manifest)
         store.save(store.manifest)
         return ledger
 
@@ -178,9 +200,8 @@ class Sweep:
             name: bundle.unpack(self.folder / "sources").name for name, bundle in sources.bundles.items()
         }
         packages = sources.packages()
-        earlier = {
-            name: version for each in records(self.folder)[::-1] for name, version in each.packages.items()
-        }
+        sweeps = records(self.folder) or records(self.copied or self.folder)
+        earlier = {name: version for each in sweeps[::-1] for name, version in each.packages.items()}
         for name, version in packages.items():
             if earlier.get(name, version) != version:
                 print(
@@ -199,33 +220,8 @@ class Sweep:
         )
 
 
-_ARCHIVE = {"study", "sources"}  # the fields of a record that a folder is rerun from
-
-
 def _pieces(parts: list[Part], columns: list[str]) -> Iterator[Piece]:
     return (Piece(part.read(columns), part.lacks) for part in parts)
-
-
-def _row_count(folder: Path) -> int:
-    return sum(part.count() for part in open_run(folder)[1])
-
-
-def _earlier_plans(folder: Path, dropped: list[str]) -> Iterator[Plan]:
-    """A folder's earlier studies, each cut down to the estimators and cells that it still has rows of."""
-    stored, parts = open_run(folder)
-    for record in records(folder)[1:]:
-        study, sources = parse_study(archived_study(record, stored)), archived_sources(folder, record)
-        study = study.model_copy(update={"seeds": study.max_seeds, "drop": dropped})
-        entries = []
-        for entry in study.estimators:
-            with suppress(InputError):  # it has been redone or dropped since
-                alone = Plan(study.model_copy(update={"estimators": [entry]}), sources)
-                if Extension(folder, stored, parts, alone).manifest.variants.keys() == stored.variants.keys():
-                    entries.append(entry)
-        if entries:
-            plan = Plan(study.model_copy(update={"estimators": entries}), sources)
-            plan.share = Ledger(plan, Extension(folder, stored, parts, plan).pieces()).cells_begun()
-            yield plan
 
 
 def _share_of(shards: Shards | None) -> str:

@@ -121,7 +121,7 @@ WIDE = {"from": 0.1, "to": 1, "points": 10_000}
         (study([object()]), "a study cannot hold"),
         (
             study(model={"name": "sbm"}, estimators=["mean"], holdout=0.5),
-            "key for the graphon task 'holdout'",
+            "holdout is an option of the regression task, and has no effect on graphon",
         ),
         (study(scoring="loo", holdout=0.5), "holdout"),
         (study(seeds={"max": 30}), "rse .relative. or se"),

@@ -64,9 +64,20 @@ def test_a_precision_target_in_shards_even_if_one_is_empty(tmp_path):
     assert rows(merged) == rows(run_sweep(tables, tmp_path / "clean", workers=1))
     assert merged.progress() is None
     assert merged.manifest.shards.complete == [1, 2, 3]
+    with pytest.raises(InputError, match="is a shard"):
+        lpmsim.merge(shards, shards[2])
 
 
 @pytest.mark.parametrize("shard", ["0/3", "4/3", "1", "a/b", "1/0"])
 def test_a_shard_is_k_of_n(shard, tmp_path):
     with pytest.raises(InputError, match="K from 1 to N"):
         run_sweep(study(), tmp_path, shard=shard)
+
+
+def test_shards_that_were_extended_merge_to_a_finished_run(tmp_path):
+    model = {"name": "lpm", "n": [30, 40, 50]}
+    for seeds in (1, 2):  # the second study shares out the first replicate differently
+        shards = [run_sweep(study(["gnw"], seeds, model), tmp_path / k, 1, shard=f"{k}/2") for k in "12"]
+    assert sum(len(shard.table) for shard in shards) > 6
+    merged = lpmsim.merge([shard.folder for shard in shards], tmp_path / "all")
+    assert (len(merged.table), merged.progress()) == (6, None)

@@ -262,3 +262,37 @@ def test_a_folder_reruns_alone_with_the_rows_of_all_its_studies(tmp_path):
     result = command("sweep", moved, "--out", tmp_path / "again", "--workers", 1)
     assert result.returncode == 0, result.stderr
     assert rows(tmp_path / "again") == rows(Path(moved))
+
+
+def test_a_rerun_follows_renaming_redoing_and_metrics_and_a_changed_study_stands_alone(tmp_path):
+    folder, other = tmp_path / "run", {"name": "lpm", "n": 30, "label": "other"}
+    first = study(["gnw", method("jittered")], 2, [study()["model"], other], metrics=[own("worst")])
+    run_sweep(first, folder, workers=1)
+    renamed = [{"name": "gnw", "label": "neighbours"}, method("jittered", scale=2)]
+    run_sweep(study(renamed, 1, [study()["model"], other | {"n": 20}]), folder, 1, redo=["jittered"])
+    assert rows(run_sweep(folder, tmp_path / "again", workers=1)) == rows(folder)
+    replayed = command("replay", folder, "--at", "n=30", "--seed", 1)
+    assert "neighbours: mse" in replayed.stdout
+    assert "as stored" in replayed.stdout
+
+    Sweep.of(folder, tmp_path / "changed", overrides=["seed=1"]).run(1, None)
+    assert len(rows(tmp_path / "changed")) == 3 * 2
+
+
+def test_infinite_options_and_a_new_live_function_do_not_upset_a_folder(tmp_path):
+    def capped(graph, labels, rng, *, cap=float("inf"), fill=float("nan"), least=0):
+        return [min(cap, max(least, 1))] * graph.n
+
+    model = {"name": "lpm", "n": 30, "f": lambda positions: positions[:, 0]}
+    entry = {"name": capped, "least": [-float("inf"), 2]}
+    run_sweep(study([entry], 1, model), tmp_path / "run", workers=1)
+    run = run_sweep(study([entry, lambda graph, labels, rng: labels], 1, model), tmp_path / "run", workers=1)
+    assert run.table["status"].to_pylist() == ["ok"] * 3
+    assert rows(run_sweep(run.folder, tmp_path / "again", workers=1)) == rows(run)
+
+
+def test_redoing_the_only_model_frees_its_estimators_and_a_studys_drop_is_checked(folder):
+    changed = study([{"name": "mean", "label": "gnw"}], 1)
+    assert len(run_sweep(changed, folder, workers=1, redo=["lpm"]).table) == 2
+    with pytest.raises(InputError, match="to drop 'gwn'"):
+        run_sweep(study(drop=["gwn"]), folder)

@@ -8,13 +8,15 @@ import numpy as np
 import pytest
 
 import lpmsim
+from lpmsim.engine import extension
 from lpmsim.engine.cell import Cell
-from lpmsim.engine.extension import manifest_of
 from lpmsim.engine.inspection import Archive
 
 STATUSES = {
     "format-1/regression": {"ok": 168, "skipped": 6, "failed": 6},
     "format-1/graphon": {"ok": 21},
+    "format-1/no-positions": {"ok": 9},
+    "format-1/pointwise": {"ok": 7},
 }
 
 
@@ -28,10 +30,9 @@ def contents(folder):
 
 def revised(folder):
     """The built-in estimators whose revision has risen since the folder was written."""
-    run, archive = lpmsim.load(folder), Archive(folder)
-    now = manifest_of(archive.locate(run.table.to_pylist()[0])[0]).variants
-    built_in = {label: each for label, each in run.manifest.variants.items() if ":" not in each.name}
-    return [label for label, each in built_in.items() if each.code != now[label].code]
+    archive = Archive(folder)
+    names = [name for plan in archive.plans() for name in extension.revised(archive.manifest, plan)]
+    return [label for label, each in archive.manifest.variants.items() if each.name in names]
 
 
 @pytest.mark.parametrize("name", STATUSES)
@@ -54,7 +55,7 @@ def test_its_rows_replay(name, tmp_path):
         if row["status"] == "ok" and row["estimator"] not in changed:
             plan, point, variant = archive.locate(row)
             found = Cell(plan, point, row["seed"]).score(variant).metrics[metric]
-            gaps[variant.label, row["n"]].append(abs(found / row[metric] - 1))
+            gaps[variant.label, row.get("n")].append(abs(found / row[metric] - 1))
     assert gaps
     # Another CPU rounds differently, which can tip a choice of bandwidth or end a search elsewhere.
     assert {key for key, values in gaps.items() if np.median(values) > 0.02} == set()
@@ -83,3 +84,23 @@ def test_a_format_1_regression_extends_once_its_study_names_the_old_fallback(tmp
     assert sorted(run.summary(where={"n": 1200})["mean"].drop_null().to_pylist()) == sorted(
         before.drop_null().to_pylist()
     )
+
+
+def test_rows_on_a_line_are_not_pooled_with_those_of_a_chosen_dimension(tmp_path):
+    folder = copied("format-1/no-positions", tmp_path)
+    model = f"{next(folder.glob('sources/*/grid.py'))}:lattice"
+    study = {"seeds": 4, "fallback": "zero", "estimators": ["gnw", "enw-sp"], "model": model}
+    with pytest.raises(lpmsim.InputError, match=r"option d has changed from 1 to unset.*--redo enw-sp "):
+        lpmsim.run_sweep(study, folder)
+    before = lpmsim.load(folder).table["mse"].to_pylist()
+    run = lpmsim.run_sweep(study | {"estimators": [{"name": "enw-sp", "d": 1}]}, folder, workers=1)
+    assert sorted(run.table["mse"].to_pylist()[:9]) == pytest.approx(sorted(before), rel=0.02)
+
+
+def test_a_format_1_folder_reruns_with_all_its_rows_and_names_what_was_revised(tmp_path, capsys):
+    folder = copied("format-1/pointwise", tmp_path)
+    again = lpmsim.run_sweep(folder, tmp_path / "again", workers=1).table
+    assert Counter(again["estimator"].to_pylist()) == {"gnw": 4, "laplacian": 3}
+    assert "changed the numerics of laplacian" in capsys.readouterr().err
+    lpmsim.run_sweep(folder, workers=1)
+    assert "4 stored rows will be computed again, to add mae, " in capsys.readouterr().err
