@@ -1,13 +1,18 @@
-"""Tables from delimited text, workbooks and Parquet. Edge lists, matrices and label sheets are all tables."""
+"""Tables from delimited text, workbooks and Parquet, and what their cells spell.
+
+Edge lists, adjacency matrices and sheets of labels are all tables.
+"""
 
 import csv
 import re
+import unicodedata
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from io import BufferedReader, BytesIO, StringIO
 from itertools import chain, zip_longest
 from statistics import mode
-from typing import Any, TextIO, TypeVar
+from typing import Any, TextIO
 from zipfile import ZipFile
 
 import numpy as np
@@ -17,7 +22,6 @@ from pyarrow import csv as arrow_csv
 
 from lpmsim.core.convert import key, question, titled
 from lpmsim.core.errors import InputError, counted, unknown
-from lpmsim.files.cells import NOT_A_WORD, NUMBER, Cells, all_numbers, counts_rows, filled, matching, text
 from lpmsim.files.source import (
     MAX_BYTES,
     MAX_CELLS,
@@ -25,22 +29,102 @@ from lpmsim.files.source import (
     MB,
     Column,
     Layout,
+    apart,
     check_limit,
-    decoded,
     parsing,
 )
 
-T = TypeVar("T")
+Cells = Any  # an Arrow array, chunked or not: text with "" for an empty cell, or numbers with nulls
 
 MAX_COLUMNS = 10_001  # a matrix of 10,000 nodes, and their names
 MAX_SHEET_CELLS = 20_000_000
 WORKBOOKS = (".xlsx", ".xlsm", ".xls")
 LISTS = {".adjlist": 1, ".sif": 2}  # cells before the neighbours: a node and, in SIF, the kind of tie
-INDEX = r"|index|unnamed\d+|indexlevel\d+|row(n[or]|number|names?|id)?"  # pandas's, R's and polars's rows
 
+INDEX = r"|index|unnamed\d+|indexlevel\d+|row(n[or]|number|names?|id)?"  # pandas's, R's and polars's rows
+MISSING = r"(?i:|na|n/a|#n/a|<na>|nan|null|none|-|\?|\.)"
+GAP = f"{MISSING}|#[A-Z/0]+[!?]"  # or a spreadsheet's error
+NUMBER = "[-+\u2212]?" r"[.,]?\d[\d.,]*([eE][-+]?\d+)?"  # under some convention
+FRACTION = r"-?\d*[.,]\d*[1-9]\d*"
+YES, NO = "(?i:yes|y|true|t)", "(?i:no|n|false|f)"
+VALUE = f"{NUMBER}|{YES}|{NO}"
+TOTAL = r"(?i:(grand )?totals?|sum|mean|average):?"
+
+_NOT_A_WORD = f"{NUMBER}|{GAP}"
+# Not 1.000, which may be a thousand, nor 1.23457E+17, which has lost digits.
+_WHOLE = r"\d{1,15}(\.0|\.00|\.0{4,})|\d(\.\d+)?[eE]\+(0\d|10)|\d\.\d{15,}e\+1[0-4]"
+# Curly quotes, dashes, and no-break and zero-width spaces.
+_PLAIN = str.maketrans(
+    "\u2018\u2019\u201c\u201d\u2010\u2011\u2013\u00a0\u202f", "''\"\"---  ", "\u200b\ufeff\u00ad"
+)
+_SPACES = r" '\x{a0}\x{202f}"  # between thousands
 _MARKS = {"tab": "\t", r"\t": "\t", "space": " "}
 _QUOTED = '"[^"\n]*"'
+_NOT_A_ROW = re.compile(r"|sep=.?|```\w*|//( .*)?|\x1a")  # the last is the end of a file under DOS
 _NETWORKX_DATA = r"(?m)[ \t,;]\{(?:(?:'.*)?'weight': (?:np\.\w+\()?([^,)}]*).*|'.*|)\}$"
+
+
+def flags(cells: Cells) -> np.ndarray:
+    return cells.to_numpy(zero_copy_only=False)
+
+
+def text(cells: Cells) -> Cells:
+    return cells if cells.type == pa.string() else cells.cast(pa.string()).fill_null("")
+
+
+def matching(cells: Cells | list[str], pattern: str) -> np.ndarray:
+    """Which cells the regular expression matches whole."""
+    cells = pa.array(cells, pa.string()) if isinstance(cells, list) else text(cells)
+    return flags(pc.match_substring_regex(cells, f"^(?:{pattern})$"))
+
+
+def among(cells: Cells, names: Cells) -> np.ndarray:
+    return flags(pc.is_in(text(cells), names))
+
+
+def filled(cells: Cells) -> np.ndarray:
+    return flags(pc.not_equal(cells, "") if cells.type == pa.string() else cells.is_valid())
+
+
+def all_numbers(cells: Cells | list[str]) -> bool:
+    """Whether there are numbers and, apart from missing values, nothing else."""
+    return bool(matching(cells, NUMBER).any() and matching(cells, _NOT_A_WORD).all())
+
+
+def mostly(cells: Cells, pattern: str) -> bool:
+    """Whether most of the cells that are not missing match."""
+    return bool(2 * matching(cells, pattern).sum() > (~matching(cells, MISSING)).sum())
+
+
+def counts_rows(cells: Cells) -> bool:
+    """Whether the cells begin 0, 1, 2, ... or 1, 2, 3, ..."""
+    top = text(cells[:1000]).to_pylist()
+    return any(top == list(map(str, range(first, first + len(top)))) for first in (0, 1))
+
+
+def as_seen(name: object) -> str:
+    """The same for names that a reader could not tell apart."""
+    text = str(name)
+    return text if text.isascii() else unicodedata.normalize("NFC", text).translate(_PLAIN)
+
+
+def loosely(names: Cells) -> Cells:
+    """The names without what spreadsheets and typists change: case, spaces, leading zeros, number formats."""
+    plain = pc.utf8_trim(pc.utf8_lower(pc.utf8_normalize(names, "NFKC")), "#.")
+    return pc.replace_substring_regex(plain, r"\s|[,.'](\d{3})\b|[.,]0+$|^0+(\d)", r"\1\2")
+
+
+def one_spelling(names: Cells) -> Cells:
+    """The names, with one spelling of a whole number (7 for NumPy's 7.0e+00) and of names that look alike."""
+    others = names.filter(~matching(names, r"-?(0|[1-9]\d*)"))
+    if len(others) and matching(others, _WHOLE).all():
+        numbers = [Decimal(name) for name in names.to_pylist()]
+        if all(number == int(number) for number in numbers):
+            return pa.array([str(int(number)) for number in numbers])
+    if flags(pc.string_is_ascii(others)).all():
+        return names
+    shortest = {as_seen(name): name for name in sorted(names.to_pylist(), key=len, reverse=True)}
+    return pa.array([shortest[as_seen(name)] for name in names.to_pylist()])
 
 
 @dataclass(frozen=True)
@@ -78,6 +162,9 @@ class Table:
         titles = self.header or [""] * len(self.columns)
         return titles[column] if titles[column] and titles.count(titles[column]) == 1 else column + 1
 
+    def titles(self, columns: Sequence[int]) -> str:
+        return ", ".join(repr(self.title(at)) for at in columns[:5]) + (", ..." if columns[5:] else "")
+
     def titled(self, pattern: str) -> list[int]:
         return titled(self.header or [], pattern)
 
@@ -92,7 +179,34 @@ class Table:
     def words_over_numbers(self, row: int) -> bool:
         """Whether a column has a word in this row and numbers below."""
         columns = (column[row : row + 1000] for column in self.columns[:20])
-        return any(not matching(cells[:1], NOT_A_WORD)[0] and all_numbers(cells[1:]) for cells in columns)
+        return any(all_numbers(cells[1:]) and not matching(cells[:1], _NOT_A_WORD)[0] for cells in columns)
+
+    def numbers(self, column: int) -> np.ndarray:
+        """The cells as floats, NaN where missing. The whole column decides what its decimal mark is."""
+        cells = self.columns[column]
+
+        def refuse(rows: np.ndarray, problem: str) -> None:
+            if rows.any():
+                place = f"{self.place(row := int(rows.argmax()))}, column {self.title(column)!r}"
+                raise InputError(f"{place}: {self.row(row)[column][:60]!r} {problem}")
+
+        def spelt_with(point: str, thousands: str) -> np.ndarray:
+            whole = rf"(\d+|[1-9]\d{{0,2}}([{thousands}{_SPACES}]\d{{3}})+)"
+            return missing | matching(cells, rf"[-+]?({whole}([{point}]\d*)?|[{point}]\d+)([eE][-+]?\d+)?")
+
+        if cells.type == pa.string():
+            cells, missing = pc.replace_substring(cells, "\u2212", "-"), matching(cells, MISSING)
+            by_point, by_comma = spelt_with(".", ","), spelt_with(",", ".")
+            refuse(~by_point & ~by_comma, "is not a plain number. Write it like -1234.5, or leave it empty")
+            if not by_comma.all():
+                refuse(~by_point, "has a decimal comma, but other cells have a decimal point. Use one mark")
+            elif by_point.all():  # between semicolons, even 1.234 is doubtful
+                marked = ~missing & matching(cells, ".*[,.].*" if self.separator == ";" else ".*,.*")
+                refuse(marked, "could have a decimal or a thousands mark. Drop it, or show a fourth decimal")
+            plain = pc.replace_substring_regex(cells, f"[{',' if by_point.all() else '.'}{_SPACES}]", "")
+            cells = pc.if_else(missing, "nan", pc.replace_substring(plain, ",", "."))
+        refuse(np.isinf(values := flags(cells.cast(pa.float64(), safe=False))), "is too large a number")
+        return values
 
     def where(self, kept: np.ndarray) -> "Table":
         if kept.all():
@@ -102,9 +216,14 @@ class Table:
     def starting(self, row: int) -> "Table":
         return replace(self, columns=[column[row:] for column in self.columns], lines=self.lines[row:])
 
+    def skipping(self, rows: int) -> "Table":
+        """Without its first rows, such as a title, and with a note that says so."""
+        note = f"skipped {counted(rows, 'row')} from {self.quote(0)}"
+        return replace(self.starting(rows), notes=[*self.notes, note]) if rows else self
+
     def under(self, row: int) -> "Table":
         """The rows below `row`, which is their header. Copies of it, as in joined files, are dropped."""
-        header, body = self.row(row), self.starting(row + 1)
+        header, body = self.row(row), self.skipping(row).starting(1)
         copies = np.full(len(body), not all_numbers(header))
         for column, title in zip(body.columns, header, strict=True):
             copies &= copies.any() and pc.equal(column, title).to_numpy()
@@ -112,7 +231,7 @@ class Table:
 
     def without_header(self, first: int, known: object) -> "Table":
         """The rows from `first` on, titled by a comment above them that has `known` titles or separators."""
-        body = replace(self.starting(first), notes=[*self.notes, *[f"skipped {self.quote(0)}"] * (first > 0)])
+        body = self.skipping(first)
         fits = len(self.comment) == len(self.columns) and not matching(list(self.comment), NUMBER).any()
         return replace(body, header=list(self.comment)) if fits and (known or self.separator != " ") else body
 
@@ -133,7 +252,7 @@ class Table:
         return replace(self, columns=[self.columns[at] for at in kept], header=header).where(used)
 
 
-def choose(parts: Mapping[str, T], wanted: Column, option: str, *tests: Callable[[str, T], Any]) -> str:
+def choose(parts: Mapping[str, Any], wanted: Column, option: str, *tests: Callable[..., Any]) -> str:
     """The sheet, matrix or network that the user names, or else the only one that passes the tests."""
     names = list(parts) if wanted is None else [list(parts)[_place_of(wanted, list(parts), "sheet")]]
     for test in tests:
@@ -170,7 +289,7 @@ def read_table(stream: BufferedReader, form: str, layout: Layout, option: str, *
         table = _read_parquet(stream.read())
     else:
         layout.refuse("sheet", "a text file")
-        with decoded(stream, layout.encoding) as lines:
+        with layout.decoded(stream) as lines:
             table = _Text(lines, layout.separator, LISTS.get(form, 0)).table()
     if not table.columns:
         raise InputError("it is empty: there are no rows of data")
@@ -184,8 +303,8 @@ class _Text:
         self.stream, self.lead = stream, lead
         self.head = (stream.read(2**16) + stream.readline(MB)).removeprefix("\ufeff")
         sample = re.sub(_NETWORKX_DATA, "", self.head) if "}" in self.head else self.head
-        sample = re.sub(_QUOTED, "_", sample)
-        lines = [line for line in map(str.strip, sample.split("\n")) if line]
+        lines = [line.strip() for line in re.sub(_QUOTED, "_", sample).split("\n")]
+        lines = [line for line in lines if not _NOT_A_ROW.fullmatch(line)]
         lines = ([line for line in lines if line[0] not in "#%"] or lines or [""])[:200]
         self.mark = _MARKS.get(separator, separator) if separator else _separator(lines)
         if len(self.mark) != 1 or not self.mark.isascii() or self.mark in '"\n\r\0':
@@ -201,9 +320,7 @@ class _Text:
         usual_weight = "1" if "'weight'" in block else ""
         while block:
             if "\0" in block:
-                raise InputError(
-                    "it has NUL characters, so it is not text, or else needs --encoding utf-16-le"
-                )
+                raise InputError("it has NUL characters: it is not text, or needs --encoding utf-16-le")
             if "}" in block:
                 block = re.sub(_NETWORKX_DATA, lambda data: self.mark + (data[1] or usual_weight), block)
             if self.mark == " " and "#" in block:  # a comment after a row
@@ -225,7 +342,7 @@ class _Text:
     def by_arrow(self, block: str) -> list[Cells]:
         """The block's columns, if each line is one row and all have one width; or none."""
         quoted, spaced = '"' in block, self.mark != " " and (" " in block or not block.isascii())
-        if any(mark in block and re.search(f"(?m)^[ \t]*{mark}", block) for mark in "#%`"):
+        if any(mark in block and re.search(f"(?m)^[ \t]*{mark}", block) for mark in ("#", "%", "`", "// ")):
             return []
         if quoted and (block.count('"') % 2 or (spaced and ' "' in block)):
             return []
@@ -258,7 +375,7 @@ class _Text:
         started = bool(self.starts)
         for line in lines:
             self.line += 1
-            if not (bare := line.strip()) or (bare[0] in "s`" and re.fullmatch(r"sep=.?|```\w*", bare)):
+            if _NOT_A_ROW.fullmatch(bare := line.strip()):
                 continue
             if bare[0] in "#%" and self.is_comment(bare, started):
                 self.comments[self.line] = bare.lstrip("#% ")
@@ -335,22 +452,31 @@ def _check_size(rows: int, columns: int) -> None:
 
 
 def _read_workbook(content: bytes) -> dict[str, Table]:
-    from python_calamine import CalamineWorkbook
-
     def spelt(cell: object) -> str:
-        return str(
-            int(cell) if isinstance(cell, float) and abs(cell) < 1e15 and cell % 1 == 0 else cell
-        ).strip()
+        whole = isinstance(cell, float) and abs(cell) < 1e15 and cell % 1 == 0
+        return (f"{cell:.0f}" if whole else str(cell)).strip()
+
+    def sheets() -> dict[str, list[list[str]]]:
+        from python_calamine import CalamineWorkbook
+
+        book = CalamineWorkbook.from_filelike(BytesIO(content))
+        found = (book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names)
+        rows = ((sheet.name, sheet.to_python(skip_empty_area=False)) for sheet in found)
+        return {name: [list(map(spelt, cells)) for cells in zip(*each, strict=True)] for name, each in rows}
 
     with parsing("Excel"):
         if content.startswith(b"PK"):
             _check_workbook(ZipFile(BytesIO(content)))
-        book, tables = CalamineWorkbook.from_filelike(BytesIO(content)), {}
-        for name in book.sheet_names:
-            rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
-            columns = [pa.chunked_array([list(map(spelt, cells))]) for cells in zip(*rows, strict=True)]
-            tables[name] = Table(columns, np.arange(len(rows)) + 1).trimmed()
-        return tables
+        else:  # each sheet of an .xls file has a record of its last row and column
+            corners = re.findall(rb"(?s)\0\x02\x0e\0..\0\0(...\0).\0(.[\0\1])\0\0", content)
+            cells = sum(int.from_bytes(a, "little") * int.from_bytes(b, "little") for a, b in corners)
+            check_limit(cells, MAX_SHEET_CELLS, "cells")
+        return {name: from_columns(columns).trimmed() for name, columns in apart(sheets).items()}
+
+
+def from_columns(columns: Sequence[list[str]], header: list[str] | None = None) -> Table:
+    rows = np.arange(max(map(len, columns), default=0)) + 1
+    return Table([pa.chunked_array([cells], pa.string()) for cells in columns], rows, header)
 
 
 def _check_workbook(archive: ZipFile) -> None:

@@ -13,8 +13,7 @@ from lpmsim.core.graph import Graph
 from lpmsim.core.replicate import shared
 from lpmsim.core.sample import Sample
 from lpmsim.files.graphs import load_graph
-from lpmsim.files.labels import read_labelled
-from lpmsim.files.nodes import Labelled
+from lpmsim.files.labels import Labelled, read_labelled
 from lpmsim.files.source import Column, Layout
 
 _OF_LABELS = ("column", "names", "covariates", "label_sheet", "label_encoding")

@@ -8,7 +8,7 @@ import pytest
 from scipy import sparse
 
 from lpmsim import InputError, as_graph, predict
-from lpmsim.files.nodes import match_labels, node_numbers_of
+from lpmsim.files.labels import match_labels, node_numbers_of
 
 PATH = nx.path_graph(["c", "a", "d", "b"])
 SCORES = pd.Series({"b": 4.0, "a": 2.0, "d": 3.0, "c": 1.0})

@@ -61,7 +61,7 @@ def score_links(
 
 
 def _numbered(graph: Graph, pairs: Any) -> np.ndarray:
-    from lpmsim.files.nodes import node_numbers_of
+    from lpmsim.files.labels import node_numbers_of
 
     rows = pairs.to_numpy() if hasattr(pairs, "to_numpy") else pairs
     if isinstance(rows, np.ndarray) and rows.dtype.kind in "iu" and _are_numbers(rows, graph):

@@ -14,7 +14,7 @@ from lpmsim.core.declarations import asks_for
 from lpmsim.core.errors import InputError, NotApplicable, printable
 from lpmsim.core.graph import Graph
 from lpmsim.core.text import Column, aligned
-from lpmsim.files.nodes import Labelled, like_labels, match_labels
+from lpmsim.files.labels import Labelled, like_labels, match_labels
 from lpmsim.geometry.mle import mle_positions
 from lpmsim.plugins.component import Estimator, find_estimator, run_estimator
 from lpmsim.smoothing.stacking import conformal_margins, errors_at_labels, originals, without_copies
