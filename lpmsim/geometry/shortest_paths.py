@@ -83,7 +83,7 @@ def _breadth_first(graph: Graph) -> np.ndarray:
 def _by_levels(graph: Graph) -> np.ndarray:
     n = graph.n
     hops = np.empty((n + 64 // n + 1, n), np.uint8)
-    reach = aligned_empty((2 * n, 8), np.uint64)
+    reach = aligned_empty((10 * n, 8), np.uint64)
     kernels.search_in_parallel(graph.indptr, graph.indices, graph.bits, reach, hops)
     return hops[:n]
 

@@ -1,5 +1,7 @@
 """Hop distances: breadth-first search from one node, or from all at once."""
 
+from typing import Any
+
 import numpy as np
 
 from lpmsim.kernels.jit import inline, kernel
@@ -12,10 +14,12 @@ from lpmsim.kernels.primitives import (
     or_lanes,
     prefetch,
     store_lanes,
+    trailing_zeros,
+    xor_lanes,
 )
 
 UNREACHED = np.uint32(2**32 - 1)
-ALL, NONE = np.uint64(2**64 - 1), np.uint64(0)
+ALL = np.uint64(2**64 - 1)
 FAR = 2**15 - 1  # infinity, small enough that twice it fits in uint16
 
 
@@ -112,67 +116,81 @@ def search_in_parallel(
 ) -> None:
     """Breadth-first search from 512 sources at once. No path may pass 254 hops.
 
-    `hops` has n columns, and n rows with 64 bytes to spare. `reach` is room for two
-    levels of n x 8 words, whose bits say which sources have reached a node: those of its neighbours did,
-    one level before.
+    `hops` has n columns, and n rows with 64 bytes to spare. `reach` is room for ten tables of n x 8 words,
+    with a bit for each source. Two say which sources have reached a node: those of its neighbours did, one
+    level before. The others hold the binary digits of the hops, which are cheaper to write than bytes.
     """
     n = len(bits)
-    reach_bytes, full = reach.view(np.uint8), fill_lanes(np.uint8(255))
-    for start in range(0, n * n, 64):
-        store_lanes(hops, start, full)
-    for first in range(0, bits.shape[1], 8):
+    reach_bytes, nothing = reach.view(np.uint8), fill_lanes(np.uint8(0))
+    for first in range((bits.shape[1] - 1) // 8 * 8, -1, -8):  # backwards: a row's end spills into the next
         words = min(8, bits.shape[1] - first)
         for node in range(n):
             for word in range(8):
                 reach[node, word] = ALL  # so that sources past the last node need no search
             for word in range(words):
-                near = bits[node, first + word]
-                _record(hops, node * n + 64 * (first + word), near, np.uint8(1))
+                reach[2 * n + node, word] = near = bits[node, first + word]
                 if node >> 6 == first + word:
                     near |= np.uint64(1) << np.uint64(node & 63)
                 if n >> 6 == first + word:
                     near |= ALL << np.uint64(n & 63)
                 reach[node, word] = near
-        last, this = 0, n
+        last, this, digits = 0, n, 1
         for level in range(2, 255):
-            grown = NONE
+            if level >> digits:
+                for node in range(n):
+                    store_lanes(reach_bytes, 64 * ((2 + digits) * n + node), nothing)
+                digits += 1
+            grown = False
             for node in range(n):
-                union = load_lanes(reach_bytes, 64 * (last + node))
+                before = load_lanes(reach_bytes, 64 * (last + node))
                 # With every node a source, one that gained nothing at a level has its whole component.
                 earlier = load_lanes(reach_bytes, 64 * (this + node))
-                if n <= 512 and level > 2 and lanes_at_least(earlier, union) == ALL:
+                if n <= 512 and level > 2 and lanes_at_least(earlier, before) == ALL:
                     continue
-                entry, end = indptr[node], indptr[node + 1]
-                while entry < end and lanes_at_least(union, full) != ALL:
-                    stop = min(entry + 32, end)
-                    while entry + 4 <= stop:  # four at a time, so that each union need not wait for the last
-                        a = load_lanes(reach_bytes, 64 * (last + indices[np.uint64(entry)]))
-                        b = load_lanes(reach_bytes, 64 * (last + indices[np.uint64(entry + 1)]))
-                        c = load_lanes(reach_bytes, 64 * (last + indices[np.uint64(entry + 2)]))
-                        d = load_lanes(reach_bytes, 64 * (last + indices[np.uint64(entry + 3)]))
-                        union = or_lanes(union, or_lanes(or_lanes(a, b), or_lanes(c, d)))
-                        entry += 4
-                    while entry < stop:
-                        union = or_lanes(
-                            union, load_lanes(reach_bytes, 64 * (last + indices[np.uint64(entry)]))
-                        )
-                        entry += 1
+                union = _with_neighbours(before, reach_bytes, last, indices, indptr[node], indptr[node + 1])
                 store_lanes(reach_bytes, 64 * (this + node), union)
-                if entry > indptr[node]:
-                    for word in range(words):
-                        new = reach[np.uint64(this + node), word] ^ reach[np.uint64(last + node), word]
-                        grown |= new
-                        _record(hops, node * n + 64 * (first + word), new, np.uint8(level))
-            if grown == NONE:
+                if lanes_at_least(before, union) != ALL:
+                    grown, new, ones = True, xor_lanes(union, before), np.uint64(level)
+                    while ones:
+                        place = 64 * ((2 + trailing_zeros(ones)) * n + node)
+                        store_lanes(reach_bytes, place, or_lanes(load_lanes(reach_bytes, place), new))
+                        ones &= ones - np.uint64(1)
+            if not grown:
                 break
             last, this = this, last
-    for node in range(n):
-        hops[node, node] = 0
+        for node in range(n):
+            start = node * n + 64 * first
+            for word in range(words):
+                store_lanes(hops, start + 64 * word, fill_lanes(np.uint8(255)))
+            for word in range(words):  # in one loop with the last, it would compile to far slower code
+                _flip(hops, start + 64 * word, reach[np.uint64(last + node), word], 255)
+            for digit in range(digits):
+                for word in range(words):
+                    _flip(hops, start + 64 * word, reach[np.uint64((2 + digit) * n + node), word], 1 << digit)
 
 
 @inline
-def _record(hops: np.ndarray, start: int, sources: np.uint64, level: np.uint8) -> None:
-    store_lanes(hops, start, choose_lanes(sources, fill_lanes(level), load_lanes(hops, start)))
+def _flip(hops: np.ndarray, start: int, sources: np.uint64, digits: int) -> None:
+    """Flip these binary digits in those of 64 hops that `sources` names."""
+    row = load_lanes(hops, start)
+    store_lanes(hops, start, choose_lanes(sources, xor_lanes(row, fill_lanes(np.uint8(digits))), row))
+
+
+@inline
+def _with_neighbours(
+    union: Any, reach: np.ndarray, table: int, indices: np.ndarray, entry: int, end: int
+) -> Any:
+    """`union`, with the sources in the rows indices[entry:end] of a table. It stops once it has them all."""
+    while entry < end and lanes_at_least(union, fill_lanes(np.uint8(255))) != ALL:
+        stop = min(entry + 32, end)
+        while entry < stop:  # four at a time, so that each union need not wait for the last
+            a = load_lanes(reach, 64 * (table + indices[np.uint64(entry)]))
+            b = load_lanes(reach, 64 * (table + indices[np.uint64(min(entry + 1, end - 1))]))
+            c = load_lanes(reach, 64 * (table + indices[np.uint64(min(entry + 2, end - 1))]))
+            d = load_lanes(reach, 64 * (table + indices[np.uint64(min(entry + 3, end - 1))]))
+            union = or_lanes(union, or_lanes(or_lanes(a, b), or_lanes(c, d)))
+            entry += 4
+    return union
 
 
 @kernel

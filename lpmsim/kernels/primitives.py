@@ -212,6 +212,7 @@ subtract_lanes = _lane_by_lane("sub", np.subtract)
 multiply_lanes = _lane_by_lane("mul", np.multiply)
 divide_lanes = _lane_by_lane("div", np.divide)  # of floats
 or_lanes = _lane_by_lane("or_", np.bitwise_or)
+xor_lanes = _lane_by_lane("xor", np.bitwise_xor)
 
 
 @instruction(lambda a, b, c: a * b + c)
