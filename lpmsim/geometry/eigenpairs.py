@@ -8,9 +8,11 @@ import numpy as np
 from lpmsim.core.errors import NotApplicable
 from lpmsim.core.graph import Graph, read_only
 from lpmsim.kernels import lanczos
+from lpmsim.kernels.hops import search
 from lpmsim.kernels.lanczos import ABOVE_BULK, BY_MAGNITUDE, BY_VALUE
 
 MOST_WORK = 2 * 10**10  # nodes times the square of the rank
+_PACKED = np.uint64, np.int32, np.int64, np.int32  # what `lanczos.pack_words` returns
 
 
 class Eigenpairs(NamedTuple):
@@ -21,7 +23,7 @@ class Eigenpairs(NamedTuple):
 class Matrix(NamedTuple):
     """One of these, read-only: an adjacency matrix, or distances D that stand for -1/2 J D^2 J."""
 
-    bits: np.ndarray = read_only(np.empty((0, 0), np.uint64))
+    packed: tuple[np.ndarray, ...] = read_only(tuple(np.empty(0, kind) for kind in _PACKED))
     indptr: np.ndarray = read_only(np.empty(0, np.int64))
     indices: np.ndarray = read_only(np.empty(0, np.int32))
     short_hops: np.ndarray = read_only(np.empty((0, 0), np.uint8))
@@ -58,6 +60,10 @@ def eigenpairs_above_bulk(graph: Graph, rho_0: float = 0.01) -> Eigenpairs:
 
 def _adjacency(graph: Graph) -> Matrix:
     """In the form that multiplies faster."""
-    if graph.n**2 < 32 * len(graph.indices) + 256 * graph.n:
-        return Matrix(bits=graph.bits)
-    return Matrix(indptr=graph.indptr, indices=graph.indices)
+    if graph.n**2 >= 32 * len(graph.indices) + 256 * graph.n:
+        return Matrix(indptr=graph.indptr, indices=graph.indices)
+    order = np.arange(graph.n, dtype=np.int32)
+    if graph.n > 128:  # a search from a far node keeps neighbours together, so a long graph needs few words
+        roots = read_only(graph.traversal.order[::-1].copy())
+        search(graph.indptr, graph.indices, roots, np.empty(graph.n, np.uint32), order)
+    return Matrix(packed=read_only(lanczos.pack_words(graph.indptr, graph.indices, order)))

@@ -9,6 +9,7 @@ from lpmsim.core.errors import InputError, NotApplicable
 from lpmsim.core.graph import Graph, lists_from_bits
 from lpmsim.geometry.eigenpairs import eigenpairs_above_bulk
 from lpmsim.geometry.shortest_paths import Embedding, HopMethod, by_component, sp_memory, sp_positions
+from lpmsim.kernels.edges import mirror
 from lpmsim.kernels.jit import aligned_empty, in_threads, one_blas_thread
 from lpmsim.kernels.lanczos import MOST_ENTRIES
 from lpmsim.kernels.positions import bottleneck, factorise, pair_entries, threshold
@@ -61,22 +62,22 @@ def thresholded(graph: Graph, q: float | None, rho_0: float) -> Graph:
     """The graph of the pairs whose denoised entry is at least q."""
     n, words = graph.n, -(-graph.n // 64)
     values, vectors = eigenpairs_above_bulk(graph, rho_0)
-    factors = aligned_empty((len(values), 64 * words), np.float32)
+    factors = aligned_empty((len(values), 64 * (words | 1)), np.float32)  # even widths clash in the cache
     factorise(values, vectors, factors)
     if len(values) >= _HIGH_RANK and (narrow := _from_strong_pairs(graph, factors, q)) is not None:
         return narrow
     level = _default_threshold(factors, n) if q is None else float(q)
 
-    def rows(first: int, count: int) -> np.ndarray:
-        bits = np.empty((min(count, n - first), words), np.uint64)
-        threshold(factors, n, level, first, bits)
-        return bits
-
     if n * n <= BLOCK:
-        return Graph.from_bits(rows(0, n))
+        bits = np.zeros((n, words), np.uint64)
+        threshold(factors, n, level, 0, bits, True)
+        mirror(bits)
+        return Graph.from_bits(bits)
     ends, blocks = [np.zeros(1, np.int64)], []
     for first in range(0, n, BLOCK // n):
-        indptr, indices = lists_from_bits(rows(first, BLOCK // n))
+        bits = np.empty((min(BLOCK // n, n - first), words), np.uint64)
+        threshold(factors, n, level, first, bits, False)
+        indptr, indices = lists_from_bits(bits)
         ends.append(indptr[1:] + ends[-1][-1])
         blocks.append(indices)
         if ends[-1][-1] > 2 * _most_edges(graph.edges):
@@ -154,7 +155,7 @@ def _bottleneck(n: int, rows: np.ndarray, columns: np.ndarray, entries: np.ndarr
 
 def _default_threshold(factors: np.ndarray, n: int) -> float:
     strongest = np.full(factors.shape[1], -np.inf, np.float32)
-    outside = np.full(factors.shape[1] // 64, 2**64 - 1, np.uint64)
+    outside = np.full(-(-n // 64), 2**64 - 1, np.uint64)
     largest = bottleneck(factors, strongest, outside, np.empty(n, np.int64))
     return largest * (_BELOW_BOTTLENECK if largest > 0 else 1.1)
 

@@ -6,6 +6,7 @@ from lpmsim.kernels.jit import inline, kernel
 from lpmsim.kernels.primitives import (
     add_lanes,
     as_lanes,
+    filler,
     loader,
     popcount,
     prefetch,
@@ -15,7 +16,9 @@ from lpmsim.kernels.primitives import (
 
 ONE = np.uint64(1)
 SOUND, UNSORTED, LOOP, ONE_WAY = range(4)
-_load_pair = loader(2)
+_load_pair, _load_eight, _fill_eight = loader(2), loader(8), filler(8)
+# For each byte, the places of its set bits, and then the others.
+_PLACES = np.argsort(~np.arange(256)[:, None] >> np.arange(8) & 1, kind="stable").astype(np.int32)
 
 
 @kernel
@@ -57,13 +60,22 @@ def count_bits(bits: np.ndarray, indptr: np.ndarray) -> None:
 @kernel
 def list_bits(bits: np.ndarray, indices: np.ndarray) -> None:
     """Fill `indices` with the columns of the set bits, row by row."""
-    filled = np.uint64(0)
+    filled, places = 0, _PLACES.ravel()
     for row in range(len(bits)):
         for word in range(bits.shape[1]):
             left = bits[row, word]
+            if len(indices) > 12 * bits.size and filled + 64 <= len(indices):  # dense: a byte at a time
+                for shift in range(0, 64, 8):
+                    byte = left >> np.uint64(shift) & np.uint64(255)
+                    columns = add_lanes(
+                        _load_eight(places, 8 * byte), _fill_eight(np.int32(64 * word + shift))
+                    )
+                    store_lanes(indices, filled, columns)
+                    filled += popcount(byte)
+                continue
             while left:
-                indices[filled] = 64 * word + trailing_zeros(left)
-                filled += ONE
+                indices[np.uint64(filled)] = 64 * word + trailing_zeros(left)
+                filled += 1
                 left &= left - ONE
 
 

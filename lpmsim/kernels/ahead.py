@@ -29,14 +29,16 @@ def usual_kernels() -> list[tuple[Any, tuple[Any, ...]]]:
     whole, real, word = types.int64, types.float64, types.uint64
     reals, table, bits, octets = real[::1], real[:, ::1], word[:, ::1], types.uint8[:, ::1]
     lists = frozen(whole[::1]), frozen(types.int32[::1])
+    packed = types.Tuple([frozen(word[::1]), lists[1], *lists])
     distances = (frozen(kind[:, ::1]) for kind in (types.uint8, types.uint16, types.float32))
     line = reals, reals, reals, whole[::1], whole, reals, types.uint32[::1]
     return [
-        (lanczos.solve, (types.Tuple([frozen(bits), *lists, *distances]), whole, whole, whole, real)),
+        (lanczos.solve, (types.Tuple([packed, *lists, *distances]), whole, whole, whole, real)),
         (edges.sample_rows, (table, table, word, whole, whole, bits)),
         (averaging.line_totals, (*line, real, reals, real[:, :, ::1])),
         (hops.search_in_parallel, (*lists, frozen(bits), bits, octets)),
         (positions.bottleneck, (types.float32[:, ::1], types.float32[::1], word[::1], whole[::1])),
+        (lanczos.pack_words, (*lists, types.int32[::1])),
         (edges.mirror, (bits,)),
         (adjacency.neighbour_sums, (*lists, reals, reals)),
         (hops.search, (*lists, lists[1], types.uint32[::1], types.int32[::1])),

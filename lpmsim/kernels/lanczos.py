@@ -90,7 +90,7 @@ def _lock(
 
     Returns a status, their number, and the bar that a further pair would have had to pass.
     """
-    x, y, band = basis[-2], basis[-1], np.empty((2, len(basis)))
+    x, y, band, sums = basis[-2], basis[-1], np.empty((2, len(basis))), np.empty(64, np.float32)
     ceiling = BLANK_ROWS + n
     count = steps = 0
     norm = bulk = 0.0
@@ -107,7 +107,7 @@ def _lock(
             steps += 1
             if first + steps >= len(basis) - 2:
                 return OUT_OF_ROOM, 0, bar
-            _multiply(matrix, x, y)
+            _multiply(matrix, x, y, sums)
             exhausted = _extend(basis, first + steps, y, x, band) < ROUNDING or first + steps == ceiling
         end = first + steps
 
@@ -322,11 +322,11 @@ def _ritz_pairs(band: np.ndarray, first: int, m: int, top: int, k: int) -> tuple
 
 
 @_merged
-def _multiply(matrix: tuple, x: np.ndarray, y: np.ndarray) -> None:
+def _multiply(matrix: tuple, x: np.ndarray, y: np.ndarray, sums: np.ndarray) -> None:
     """y = M x. All forms of M but one are empty, so that one compiled method serves for all."""
-    bits, indptr, indices, short_hops, long_hops, distances = matrix
-    if len(bits):
-        _bits_times(bits, x, y)
+    packed, indptr, indices, short_hops, long_hops, distances = matrix
+    if len(packed[0]):
+        _words_times(packed, x, y, sums)
     elif len(indptr):
         _lists_times(indptr, indices, x, y)
     elif len(short_hops):
@@ -366,23 +366,46 @@ def _add_where(typing_context: Any, total: Any, x: Any, bits: Any, place: Any) -
 
 
 @kernel
-def bits_times(bits: np.ndarray, x: np.ndarray, y: np.ndarray) -> None:
-    """y = M x for a graph's `bits`, in float32. y has 64 entries for each word of a row."""
-    _bits_times(bits, x, y)
+def pack_words(indptr: np.ndarray, indices: np.ndarray, order: np.ndarray) -> tuple[np.ndarray, ...]:
+    """For each 64 nodes of `order`, the words whose bits say which of them another node is joined to.
+
+    Returns the words that are not zero, their other nodes, and the bounds of their runs. A run has the
+    even or the odd ones of 128 other nodes: short sums round less.
+    """
+    n, groups, runs = len(order), (len(order) + 63) >> 6, (len(order) + 127) >> 7 << 1
+    words, others = np.empty(n * groups + 1, np.uint64), np.empty(n * groups + 1, np.int32)
+    bounds, word_of = np.empty(groups * runs + 1, np.int64), np.empty(n, np.uint64)
+    bounds[0] = count = 0
+    for group in range(groups):
+        for other in range(n):
+            word_of[other] = 0
+        for lane in range(min(64, n - 64 * group)):
+            node, bit = order[64 * group + lane], np.uint64(1) << np.uint64(lane)
+            for entry in range(np.uint64(indptr[node]), np.uint64(indptr[node + 1])):
+                word_of[np.uint32(indices[entry])] |= bit
+        for run in range(runs):
+            for other in range((run >> 1 << 7) + (run & 1), min((run + 2) >> 1 << 7, n), 2):
+                words[count], others[count] = word_of[other], other
+                count += word_of[other] != 0
+            bounds[group * runs + run + 1] = count
+    return words, others, bounds, order
 
 
 @inline
-def _bits_times(bits: np.ndarray, x: np.ndarray, y: np.ndarray) -> None:
-    """M is symmetric, so row j's bits say which entries of y gain x[j]: one masked addition for 64."""
-    n, words = bits.shape
-    zero = fill_lanes(np.float32(0))
-    for first in range(0, n, 128):  # few enough rows to stay in the cache from one word to the next
-        for word in range(words):
-            for parity in range(2):
-                total = load_lanes(y, 64 * word) if first and not parity else zero
-                for j in range(first + parity, min(first + 128, n), 2):
-                    total = _add_where(total, fill_lanes(x[np.uint64(j)]), bits, j * words + word)
-                store_lanes(y, 64 * word, add_lanes(load_lanes(y, 64 * word), total) if parity else total)
+def _words_times(packed: tuple, x: np.ndarray, y: np.ndarray, sums: np.ndarray) -> None:
+    """A word's bits say which of 64 entries of y gain x[other]: one masked addition for them all."""
+    words, others, bounds, order = packed
+    groups, zero = (len(order) + 63) >> 6, fill_lanes(np.float32(0))
+    runs = (len(bounds) - 1) // groups
+    for group in range(groups):
+        store_lanes(sums, 0, zero)
+        for run in range(group * runs, (group + 1) * runs):
+            total = zero if run & 1 else load_lanes(sums, 0)
+            for at in range(np.uint64(bounds[run]), np.uint64(bounds[run + 1])):
+                total = _add_where(total, fill_lanes(x[np.uint32(others[at])]), words, at)
+            store_lanes(sums, 0, add_lanes(load_lanes(sums, 0), total) if run & 1 else total)
+        for lane in range(min(64, len(order) - 64 * group)):
+            y[np.uint32(order[np.uint64(64 * group + lane)])] = sums[lane]
 
 
 @inline

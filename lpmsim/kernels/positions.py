@@ -70,12 +70,12 @@ def pair_entries(by_node: np.ndarray, rows: np.ndarray, columns: np.ndarray, ent
 
 
 @kernel
-def threshold(factors: np.ndarray, n: int, q: float, first: int, bits: np.ndarray) -> None:
-    """Rows of K >= q, from row `first` on, as bits and with a zero diagonal."""
+def threshold(factors: np.ndarray, n: int, q: float, first: int, bits: np.ndarray, lower: bool) -> None:
+    """Rows of K >= q from row `first` on, as bits with a zero diagonal. `lower` skips the words past it."""
     level = fill_lanes(np.float32(q))
     for word in range(bits.shape[1]):
         real = ~np.uint64(0) >> np.uint64(max(0, 64 * word + 64 - n))
-        for row in range(len(bits)):
+        for row in range(64 * word if lower else 0, len(bits)):
             bits[row, word] = lanes_at_least(_entries(factors, first + row, word), level) & real
     for row in range(len(bits)):
         bits[row, (first + row) >> 6] &= ~(ONE << np.uint64((first + row) & 63))

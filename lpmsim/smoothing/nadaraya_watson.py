@@ -25,6 +25,7 @@ from lpmsim.kernels.averaging import (
     line_totals,
     weighted_means,
 )
+from lpmsim.kernels.jit import one_blas_thread
 from lpmsim.kernels.windows import SPACING, WIDTH, cell_moments, grid_totals, matrix_totals, tree_totals
 
 KernelName = Literal["epanechnikov", "box", "triangular", "gaussian", "sinc"]
@@ -170,7 +171,9 @@ def histogram_batches(
     scales, weights = scales * [grid[0] ** 2, 1], np.hstack([intercepts, slopes / grid[0] ** 2])
     for nodes in chunks:
         moments = row_totals(nodes, HISTOGRAM, scales, weights.shape[1]).reshape(-1, weights.shape[1])
-        yield slice(None), nodes, (weights @ moments.T).reshape(len(grid), -1, 2)
+        with one_blas_thread():  # on a busy machine, BLAS's threads would wait far longer than they work
+            totals = weights @ moments.T
+        yield slice(None), nodes, totals.reshape(len(grid), -1, 2)
 
 
 class LineWindows:

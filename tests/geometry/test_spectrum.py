@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import networkx as nx
 import numpy as np
 import pytest
@@ -6,7 +8,7 @@ from hypothesis import strategies as st
 
 from lpmsim import Graph, NotApplicable, as_graph, sample_lpm
 from lpmsim.geometry.eigenpairs import eigenpairs_above_bulk, leading_eigenpairs
-from lpmsim.kernels.lanczos import bits_times
+from lpmsim.kernels.lanczos import pack_words
 from tests.naive import geometry as naive
 
 SYMMETRIC = {
@@ -85,8 +87,15 @@ def test_a_rank_past_the_limit_is_refused_early():
 
 
 @pytest.mark.parametrize("n", [2, 63, 129, 300])
-def test_a_product_by_bits_matches_scipy(n):
-    graph, x = sample_lpm(n, 0.3).graph, np.random.default_rng(n).random(n, np.float32)
-    y = np.full(64 * graph.bits.shape[1], np.nan, np.float32)
-    bits_times(graph.bits, x, y)
-    np.testing.assert_allclose(y, np.pad(graph.adjacency @ x, (0, len(y) - n)), rtol=1e-5)
+def test_packed_words_hold_each_edge_once(n):
+    graph, order = sample_lpm(n, 0.05).graph, np.random.default_rng(n).permutation(n).astype(np.int32)
+    words, others, bounds, _ = pack_words(graph.indptr, graph.indices, order)
+    groups = -(-n // 64)
+    edges = [
+        (others[at], order[64 * group + lane])
+        for group, (start, stop) in enumerate(pairwise(bounds[:: (len(bounds) - 1) // groups]))
+        for at in range(start, stop)
+        for lane in range(64)
+        if int(words[at]) >> lane & 1
+    ]
+    assert sorted(edges) == list(zip(graph.sources, graph.indices, strict=True))
