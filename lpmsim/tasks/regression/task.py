@@ -225,12 +225,13 @@ def _verify(
         shares = changes(np.array([node])) / steps[node]
         influence[node] = float(shares[node])
         # A constant moves most predictions, and owes little to any one label.
-        glaring[node] = influence[node] > max(4 * np.quantile(np.abs(shares), 0.9), 5 / len(known))
+        glaring[node] = abs(influence[node]) > max(4 * np.quantile(np.abs(shares), 0.9), 5 / len(known))
     least = max(_NO_INFLUENCE / len(known), _ROUNDING)
     for node in sorted(influence, key=influence.__getitem__, reverse=True)[:_SUSPECTS]:
-        if influence[node] > least and (
-            (glaring[node] and (influence[node] > 0.9 or all(map(glaring.get, typical))))
-            or _direct_influence(predictions, graph, labels, node, moved[node]) > least
+        # An influence below 0 flatters nothing, and tuning can leave one, so it counts only if glaring.
+        if (glaring[node] and (influence[node] > 0.9 or all(map(glaring.get, typical)))) or (
+            influence[node] > least
+            and _direct_influence(predictions, graph, labels, node, moved[node]) > least
         ):
             return (
                 f"it declares loo=True, but the prediction at node {graph.nodes[node]} follows its own label "

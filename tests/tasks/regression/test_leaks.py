@@ -80,6 +80,7 @@ HONEST |= {"random": tuned_on_a_random_half, "laplacian": built_in("laplacian"),
 LEAKY = {
     "no setdiag": lambda graph, labels, rng: two_hop(graph, labels, own=True),
     "slight": leaking(0.002),
+    "too much taken out": leaking(-0.05),
     "slight and tuned": leaking(0.02, honest=shrunk),
     "isolated nodes": leaking(1, lambda graph: graph.degrees == 0),
     "last tenth": leaking(0.1, lambda graph: np.arange(graph.n) >= 0.9 * graph.n),
