@@ -90,6 +90,9 @@ class _StoredMatrix(FactoredMatrix):
     def between(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         return self.dense[rows].take(columns, axis=1)
 
+    def __call__(self) -> np.ndarray:
+        return self.dense.copy()
+
 
 def _dense_graph(
     rng: np.random.Generator, design_rng: np.random.Generator, x: np.ndarray, f: Any, alpha: float, rho: float
