@@ -153,7 +153,7 @@ def _rounded(value: float | None, decimals: int) -> str:
 
 
 @dataclass(frozen=True)
-class Cell:
+class PrintedMean:
     mean: str
     spread: str  # its standard error in brackets, or its interval
     best: bool
@@ -164,7 +164,7 @@ class Cell:
 class WideColumn:
     metric: str
     estimator: str
-    cells: list[Cell]
+    cells: list[PrintedMean]
 
 
 def wide_columns(
@@ -187,7 +187,7 @@ def wide_columns(
             map(bool, table[others[role]].to_pylist() if role in others else [False] * len(table))
             for role in ("best", "missing")
         )
-        cells = [Cell(*each) for each in zip(columns.pop(name).cells, spreads, *marks, strict=True)]
+        cells = [PrintedMean(*each) for each in zip(columns.pop(name).cells, spreads, *marks, strict=True)]
         estimates.append(WideColumn(names(heads[name][0]), names(heads[name][1]), cells))
     return list(columns.values()), estimates
 
@@ -199,7 +199,7 @@ def _in_one_line(table: pa.Table, names: Names, bold: str) -> list[Column]:
     axes, estimates = wide_columns(table, names)
     several = len({column.metric for column in estimates}) > 1
 
-    def text(cell: Cell) -> str:
+    def text(cell: PrintedMean) -> str:
         mean = bold.format(cell.mean) if cell.best else cell.mean or "-"
         return f"{mean}{MISSING if cell.missing and cell.mean else ''} {cell.spread}".strip()
 
@@ -330,7 +330,7 @@ def _layouts(estimates: list[WideColumn]) -> Iterator[tuple[_Layout, int]]:
     yield from ((layout, total) for layout in _LAYOUTS)
     for count in range(min(total - 1, 30), 0, -1):
         if count % estimators == 0 or count == math.ceil(estimators / math.ceil(estimators / count)):
-            yield from ((layout, count) for layout in _LAYOUTS[2:])
+            yield from ((layout, count) for layout in _LAYOUTS[1:])
 
 
 def _headed(axes: list[Column]) -> tuple[list[str], list[Column]]:
