@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 Workers = Annotated[int | None, typer.Option(min=1, metavar="N", help="Worker count. Default: every CPU.")]
 Ray = Annotated[
     str | None,
-    typer.Option(metavar="local|auto|HOST:PORT", help="Run in Ray actors: a private Ray, or a cluster."),
+    typer.Option(metavar="local|auto|HOST:PORT|off", help="Run on a private Ray, a cluster, or neither."),
 ]
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A run folder, finished or not.")]
 Where = Annotated[

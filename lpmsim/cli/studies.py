@@ -229,7 +229,13 @@ def reproduce(
     chosen, failed = paper.chosen(names or [], large), 0
     for number, name in enumerate(chosen, 1):
         print(f"[{number}/{len(chosen)}] {name}", file=sys.stderr)
-        outcome = paper.reproduce(name, out, workers, ray)
+        try:
+            outcome = paper.reproduce(name, out, workers, ray)
+        except InputError as error:
+            if "--redo" not in str(error):
+                raise
+            command = shlex.join(["lpmsim", "sweep", name, "--out", (out / name).as_posix()])
+            raise InputError(f"{error}. These are options of `{command}`") from None
         print(f"{name}: {', '.join(map(str, outcome.files))}", flush=True)
         if outcome.slopes is not None:
             print(format_table(outcome.slopes), flush=True)

@@ -194,8 +194,11 @@ class Extension:
             name: each for name, each in was.metrics.items() if name not in new.metrics
         }
         new.metric_code = was.metric_code | new.metric_code
-        if clash := new.parameters.keys() & new.metrics.keys():
-            raise InputError(f"the column {min(clash)} was a metric or a parameter, and is now the other")
+        if clash := {*new.metrics, *new.task.options, *was.task.fixed} & {*of_models}:
+            raise InputError(
+                f"the column {min(clash)} would hold both a model's parameter and a metric or an option of "
+                "the task. Rename the parameter, or use another --out"
+            )
 
     def _join_variants(self, redone: list[str], dropped: list[str]) -> None:
         was, now = self._stored.variants, self.manifest.variants

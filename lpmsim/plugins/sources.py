@@ -11,6 +11,7 @@ import importlib.util
 import inspect
 import json
 import os
+import re
 import sys
 import sysconfig
 import tempfile
@@ -59,6 +60,8 @@ LIBRARY = "library.txt"  # its name
 INSTALLED = "installed-module.txt"  # its source, in run folders of format 1
 
 _NOT_DATA = (".py", ".pyc", ".pyi", ".typed", ".md", ".rst", ".nbc", ".nbi")
+# What Python, editors and file managers leave in a folder that they have seen or copied.
+_LITTER = re.compile(r"(^|/)(\._|(__pycache__|\.ipynb_checkpoints)/|(\.DS_Store|Thumbs\.db|desktop\.ini)$)")
 
 
 @dataclass(frozen=True)
@@ -69,10 +72,7 @@ class Bundle:
     def of_folder(cls, folder: Path) -> "Bundle":
         paths = [path for path in folder.rglob("*") if path.is_file()]
         names = {path.relative_to(folder).as_posix(): path for path in paths}
-        litter = {"__pycache__", ".DS_Store"}
-        return cls(
-            {name: path.read_bytes() for name, path in names.items() if litter.isdisjoint(name.split("/"))}
-        )
+        return cls({name: path.read_bytes() for name, path in names.items() if not _LITTER.search(name)})
 
     @classmethod
     def of_data(cls, path: Path) -> "Bundle":

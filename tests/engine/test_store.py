@@ -259,6 +259,7 @@ def test_a_folder_reruns_alone_with_the_rows_of_all_its_studies(tmp_path):
     run_sweep(study(["mean"], 2), tmp_path / "run", workers=1)
     plug_in.unlink()
     moved = shutil.move(tmp_path / "run", tmp_path / "moved")
+    (next(Path(moved).glob("sources/*")) / "._mine.py").write_bytes(b"left by a Mac on a memory stick")
     result = command("sweep", moved, "--out", tmp_path / "again", "--workers", 1)
     assert result.returncode == 0, result.stderr
     assert rows(tmp_path / "again") == rows(Path(moved))
@@ -296,3 +297,11 @@ def test_redoing_the_only_model_frees_its_estimators_and_a_studys_drop_is_checke
     assert len(run_sweep(changed, folder, workers=1, redo=["lpm"]).table) == 2
     with pytest.raises(InputError, match="to drop 'gwn'"):
         run_sweep(study(drop=["gwn"]), folder)
+
+
+def test_a_new_models_parameter_cannot_take_a_column_from_the_stored_task(folder):
+    def levelled(rng, *, level: float = 2.0):
+        return lpmsim.sample_lpm(n=30)
+
+    with pytest.raises(InputError, match="the column level would hold both"):
+        run_sweep(study(model=[study()["model"], {"name": levelled}]), folder)
