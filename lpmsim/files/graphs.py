@@ -122,6 +122,7 @@ def _from_arrays(stream: BufferedReader, form: str, layout: Layout) -> Converted
             raise InputError(f"an adjacency matrix is square, and it holds only: {shapes or 'no array'}")
         matrix = square[name := choose(square, layout.sheet, "sheet")]
         check_limit(n := matrix.shape[0], MAX_NODES, "nodes")
+        check_limit(matrix.size, files.MAX_CELLS, "entries")
         if hasattr(matrix, "check_format"):  # SciPy trusts the stored indices unless asked
             matrix.check_format()
         nodes = tuple(map(str, range(first, first + n)))

@@ -134,7 +134,9 @@ def _node_table(path: Path, stream: BufferedReader, layout: Layout, nodes: Cells
     else:
         table = read_table(stream, form, layout, "label_sheet", holds_nodes, has_titles)
     if len(table.columns) == 1 and counts_rows(nodes):  # a label for each numbered node, as NumPy saves them
-        table = table.under(0) if not table.header and table.words_over_numbers(0) else table
+        first, *rest = text(table.columns[0]).to_pylist() or [""]
+        extra = len(rest) == len(nodes) and first[:1].isalpha() and first not in rest
+        table = table.under(0) if not table.header and (extra or table.words_over_numbers(0)) else table
         if len(table) == len(nodes):
             header = [str(table.title(0)), "node"]
             table = replace(table, columns=[*table.columns, pa.chunked_array([nodes])], header=header)
@@ -153,7 +155,8 @@ def _attributes(stream: BufferedReader, form: str, layout: Layout) -> Table:
     titles = list(dict.fromkeys(title for _, data in network.nodes for title in data))
     check_limit(len(titles) * len(names), MAX_SHEET_CELLS, "cells")
     columns = {title: [data.get(title, "") for _, data in network.nodes] for title in titles}
-    others = {title: cells for title, cells in columns.items() if cells != names and title != "node"}
+    spent = ["node", *(title for title in ("id", "label", "name") if columns.get(title) == names)]
+    others = {title: cells for title, cells in columns.items() if title not in spent}
     return from_columns([names, *others.values()], ["node", *others])
 
 
@@ -218,10 +221,14 @@ def _name_column(table: Table, nodes: Cells, column: Column) -> int:
 
 def _label_column(table: Table, name: int, classes: bool) -> int:
     """The only other column, the one titled `label`, or the only one of numbers or of yes and no."""
-    others = [at for at in range(len(table.columns)) if at != name]
-    copies = [at for at in others if table.columns[at].equals(table.columns[name])]  # such as Gephi's Label
-    others = [at for at in others if at not in copies + table.titled(f"{INDEX}|{NAME}")] or others
-    usable = [at for at in others if classes or mostly(table.columns[at], _MEANT_AS_VALUE)] or others
+    columns = table.columns
+    others = [at for at in range(len(columns)) if at != name]
+    idle = [at for at in others if columns[at].equals(columns[name]) or not filled(columns[at]).any()]
+    others = [at for at in others if at not in idle + table.titled(f"{INDEX}|{NAME}")] or others
+    if classes:  # not Gephi's Label, which has a caption for each node
+        usable = [at for at in others if len(pc.unique(columns[at])) < 0.9 * len(table)] or others
+    else:
+        usable = [at for at in others if mostly(columns[at], _MEANT_AS_VALUE)] or others
     named = [at for at in table.titled("labels?") if at in others]
     if len(named) == 1 and named[0] in usable:
         return named[0]

@@ -180,7 +180,8 @@ def apart(parse: Callable[[], Any]) -> Any:
     env = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
     done = subprocess.run(command, input=cloudpickle.dumps(parse), capture_output=True, env=env)
     if done.returncode:
-        raise ValueError(repr(done.stderr.splitlines()[-1])[2:-1] if done.returncode == 1 else "damaged")
+        reason = done.stderr.decode("ascii", "replace").strip().rpartition("\n")[2]
+        raise ValueError(reason if done.returncode == 1 else "damaged, or too large for the memory")
     return pickle.loads(done.stdout)
 
 

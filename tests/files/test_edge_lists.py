@@ -55,6 +55,8 @@ SQUARE = {("1", "2"), ("2", "3"), ("3", "4"), ("1", "4")}
         "1 2 1300000000\n2 3 1300000050\n3 4 1300000070\n4 1 1300000090\n",
         "from,to,weight\n" + "".join(f"{i},{j},{(i + j) % 2}\n" for i in range(1, 5) for j in range(1, 5)),
         "1 2 {}\n2 3 {'weight': np.float64(0.5)}\n3 4 {}\n4 1 {'kind': 'a b'}\n",
+        "// a square\n// of four\n1 2\n2 3\n3 4\n4 1\n\x1a",
+        "from,to,value\n1,2,M\n2,3,F\n3,4,F\n4,1,M\n",
         "4\n1 2\n2 3\n3 4\n4 1\n",
         "```csv\n1,2\n2,3\n3,4\n4,1\n```\n",
         ",,\n,source,target\n,1,2\n,2,3\n,3,4\n,4,1\n",
@@ -161,6 +163,9 @@ ALL_PAIRS = "".join(f"{i},{j},{'yes' if j == i + 1 else 'no'}\n" for i in range(
         ("from,to,weight\na,b,1\nb,c,-1\nc,d,0\n", {"--negative drop": (4, 1), "--negative keep": (4, 2)}),
         ("child,best,next\n1,2,3\n2,3,\n3,4,\n5,,\n", {"--source child --target rest": (5, 4)}),
         ("1 2 3 4\n2 3\n3 4 5\n6\n", {"--source 1 --target rest": (6, 6)}),
+        ("1: 2 3 4\n2: 3\n3: 4 5\n6:\n", {"--source 1 --target rest": (6, 6)}),
+        ("a b\nb c\nd e\n7 8\n", {"--no-header": (7, 4), "--header": (2, 1)}),
+        ("0 7 8 9\n7 0 1 0\n8 1 0 1\n9 0 1 0\n", {"--header": (3, 2), "--no-header": (4, 5)}),
         ("from,to\nann,bob\ncy,\n", {"--source from --target to": (3, 1)}),
         ("from to\nann bob\n#tag cy\nbob cy\n", {"--source 1 --target 2": (4, 3)}),
         ("ann,bob\nbob,Zoë\n".encode("cp1252"), {"--encoding cp1252": (3, 2)}),
@@ -268,6 +273,7 @@ def test_a_matrix_as_text(saved, text, names):
         (",p,q,r\n" + "".join(f"{name},0,1,{i % 2}\n" for i, name in enumerate("abcdef")), "not a square"),
         ("who,p,q,r\n" + "".join(f"{name},0,1,{i % 2}\n" for i, name in enumerate("abcdef")), "not a square"),
         ("0 1 0 0 1\n1 0 0 1 0\n0 1 1 0 0\n", "not a square"),
+        (",a,b,c,Total\na,0,1,0,1\nb,1,0,0,1\nc,0,0,0,0\nTotal,1,1,0,2\n", "totals"),
         (",a,b,c\na,0,NA,1\nb,1,0,0\nc,1,1,0\n", "NaN"),
         ("".join(" ".join(str(0.9 ** abs(i - j)) for j in range(6)) + "\n" for i in range(6)), "nothing"),
     ],
@@ -280,6 +286,19 @@ def test_other_matrices_are_refused(saved, text, message):
 def test_whole_numbers_sort_by_value(saved):
     assert read_graph(saved("10,9\n2,10\n0,1\n")).nodes == ("0", "1", "2", "9", "10")
     assert read_graph(saved("10,9\n900000000,10\n")).nodes == ("9", "10", "900000000")
+
+
+@pytest.mark.parametrize("last", [127, 128, 32767, 32768, 2**31 - 1])
+def test_a_large_number_far_down_a_file(saved, pairs, last):
+    assert pairs(read_graph(saved("1,2\n" * 20000 + f"2,{last}\n"))) == {
+        ("1", "2"),
+        tuple(sorted(["2", str(last)])),
+    }
+
+
+def test_rows_above_the_header_are_not_skipped_in_silence(saved, caplog):
+    read_graph(saved("Made by,us\nsource,target\n1,2\n"))
+    assert "skipped 1 row from line 1 ('Made by, us')" in caplog.text
 
 
 def test_one_line_says_what_was_used_and_dropped(saved, caplog):

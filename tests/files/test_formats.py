@@ -2,7 +2,10 @@
 
 import bz2
 import gzip
+import os
 import pickle
+import signal
+import struct
 import tracemalloc
 import zipfile
 
@@ -15,7 +18,7 @@ import scipy.sparse
 
 from lpmsim import InputError, read_graph
 from lpmsim.files.graphs import load_graph
-from lpmsim.files.source import Layout
+from lpmsim.files.source import Layout, apart, parsing
 
 MATRIX = np.array([[0, 1, 1, 0], [1, 0, 0, 0], [1, 0, 0, 0], [0, 0, 0, 0]])
 BANNER = "%%MatrixMarket matrix coordinate pattern general\n"
@@ -176,7 +179,9 @@ def test_a_project_with_two_networks(saved):
 
 
 def test_an_edge_attribute_as_the_tie(tmp_path):
-    network = nx.Graph([(0, 1, {"met": 1, "weight": -1}), (1, 2, {"met": 0, "weight": 2})])
+    network = nx.Graph(
+        [(0, 1, {"met": 1, "weight": -1}), (1, 2, {"met": 0, "weight": 2}), (2, 0, {"weight": 0})]
+    )
     for name, write in {
         "g.gml": nx.write_gml,
         "g.graphml": nx.write_graphml,
@@ -185,7 +190,7 @@ def test_an_edge_attribute_as_the_tie(tmp_path):
         write(network, tmp_path / name)
         assert read_graph(tmp_path / name, tie="met").degrees.tolist() == [1, 1, 0]
         assert read_graph(tmp_path / name, negative="drop").degrees.tolist() == [0, 1, 1]
-        assert read_graph(tmp_path / name, tie="none").edges == 2
+        assert read_graph(tmp_path / name, tie="none").edges == 3
 
 
 def test_a_workbook_past_its_limits_is_refused_before_it_is_loaded(tmp_path):
@@ -230,6 +235,9 @@ def test_a_workbook_past_its_limits_is_refused_before_it_is_loaded(tmp_path):
         ("g.gal", "2\n1 1\n2\n2 1\n1\n", "GAL"),
         ("g.dat", "dl n = 2\ndata:\n0 1\n1 0\n", "UCINET"),
         ("g.clq", "c a graph\np edge 2 1\ne 1 2\n", "DIMACS"),
+        ("g.tgf", "1 a\n2 b\n#\n1 2\n", "TGF"),
+        ("g.gwt", "0 2 map ID\n1 2 0.5\n", "GWT"),
+        ("g.clu", "*Vertices 2\n1\n2\n", "part of a Pajek project"),
         ("g.graph", "2 1\n2\n1\n", "METIS"),
         ("g.txt", "digraph G {\na -> b\n}\n", "dot"),
         ("g.tar.bz2", bz2.compress(b"x"), "archive"),
@@ -282,3 +290,64 @@ def test_oversized_files_are_refused_without_being_held(tmp_path):
 @pytest.mark.parametrize("name", ["g.txt", "g.mtx"])
 def test_many_comments_do_not_stall_the_search_for_a_banner(saved, name):
     assert read_graph(saved("% a % b  \n" * 200 + "2 2 1\n1 2 1\n", name)).edges == 1
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '*Network "n"\n*Date "May"\n*Description two\nlines\n' + VERTICES + "*Edges\n001 002\n002 003\n\x1a",
+        "# a note\n" * 9000 + VERTICES + "# source target\n*Links\n1 2\n2 3 [1-4]\n",
+    ],
+    ids=["sections", "comments"],
+)
+def test_pajek_as_other_programs_write_it(saved, pairs, text):
+    assert pairs(read_graph(saved(text, "g.net"))) == {("007", "Zoë"), ("007", "7")}
+
+
+@pytest.mark.parametrize(
+    "sections",
+    [
+        '*Arcs :1 "likes"\n1 2\n*Matrix :2 owes\n0 0 0\n0 0 4\n0 0 0\n',
+        '*Arcs :1 "likes"\n*Arcs 2: "owes"\n*Arcs\n1: 1 2\n2: 2 3 4\n',
+    ],
+)
+def test_pajeks_relations_are_merged_with_a_note_or_chosen(saved, caplog, sections):
+    path = saved(VERTICES + sections, "g.net")
+    assert read_graph(path, tie="owes").degrees.tolist() == [0, 1, 1]
+    assert "merged" not in caplog.text
+    assert read_graph(path).degrees.tolist() == [1, 2, 1]
+    assert "merged 2 relations" in caplog.text
+
+
+def test_a_gml_node_needs_no_id(saved):
+    path = saved("graph [ node [ ] node [ id 1 ] node [ id 2 ] edge [ source 1 target 2 ] ]", "g.gml")
+    assert read_graph(path).degrees.tolist() == [0, 1, 1]
+
+
+def test_matrices_in_cells_and_stacks_and_beside_pickles(tmp_path):
+    cells = np.empty(2, object)
+    cells[:] = [np.ones((4, 4)), MATRIX]
+    scipy.io.savemat(tmp_path / "g.mat", {"days": cells, "weeks": np.dstack([MATRIX, np.ones((4, 4))])})
+    for sheet in ("days{2}", "weeks(:,:,1)"):
+        assert (read_graph(tmp_path / "g.mat", sheet=sheet).adjacency.toarray() == MATRIX).all()
+    np.savez(tmp_path / "g.npz", names=np.array(list("abcd"), object), matrix=MATRIX)
+    assert read_graph(tmp_path / "g.npz").edges == 2
+
+
+@pytest.mark.parametrize("parse", [lambda: os.kill(os.getpid(), signal.SIGTERM), lambda: 1 / 0])
+def test_a_parser_that_dies_gives_an_input_error(parse):
+    with pytest.raises(InputError, match="not a valid test file"), parsing("test"):
+        apart(parse)
+
+
+def test_a_mat_file_with_an_unknown_type_of_data(tmp_path):
+    scipy.io.savemat(path := tmp_path / "g.mat", {"A": np.eye(2)})
+    path.write_bytes(path.read_bytes().replace(struct.pack("=ii", 9, 32), struct.pack("=ii", 9999, 32)))
+    with pytest.raises(InputError, match=r"not a valid \.mat"):
+        read_graph(path)
+
+
+def test_an_xls_file_past_its_limit_is_refused_before_it_is_loaded(saved):
+    whole_sheet = struct.pack("<HHIIHHH", 0x200, 14, 0, 65536, 0, 256, 0)
+    with pytest.raises(InputError, match="33,554,432 cells are past the limit"):
+        read_graph(saved(whole_sheet * 2, "g.xls"))

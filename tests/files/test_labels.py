@@ -159,6 +159,32 @@ def test_classes_of_any_values(read):
         np.testing.assert_array_equal(labelled.labels, [2, 1, np.nan, 0])
 
 
+def test_gephis_label_is_not_taken_for_the_labels(read):
+    assert read("Id,Label,timeset,size\n1,1,,9\n2,2,,8\n3,3,,7\n4,4,,6\n").labels.tolist() == [9, 8, 7, 6]
+    with pytest.raises(InputError, match="--column Label or --column club"):
+        read("Id,Label,club\n1,Al,a\n2,Bo,b\n3,Cy,a\n4,Di,b\n", classes=True)
+
+
+def test_one_column_of_classes_has_a_header_only_if_that_is_no_class(read):
+    assert read("club\nb\na\nb\na\n", classes=True).labels.tolist() == [1, 0, 1, 0]
+    with pytest.raises(InputError, match="two columns"):
+        read("a\nb\na\nb\na\n", classes=True)
+
+
+def test_a_pajek_projects_vectors(saved):
+    vectors = "*Vector v\n*Vertices 3\n1\n2\n3\n*Vector v\n*Vertices 3\n4\n999999998\n6\n"
+    path = saved("*Vertices 3\n*Edges\n1 2\n" + vectors, "g.paj")
+    assert read_labelled(path, path, Layout(), "v").labels.tolist() == [1, 2, 3]
+    np.testing.assert_array_equal(read_labelled(path, path, Layout(), "vector 2").labels, [4, np.nan, 6])
+
+
+def test_a_label_that_changes_over_time_is_refused(saved):
+    values = '<attvalues><attvalue for="y" value="1" end="5"/><attvalue for="y" value="2"/></attvalues>'
+    path = saved(f'<gexf><graph><nodes><node id="a">{values}</node></nodes></graph></gexf>', "g.gexf")
+    with pytest.raises(InputError, match="2 or more values"):
+        read_labelled(path, path, Layout())
+
+
 def test_covariates(read):
     text = "node;y;age;kind;name\n4;1;40,5;b;Di\n1;2;;a;Al\n2;;20;;Bo\n5;3;50;b;Ed\n"
     labelled = read(text, column="y", covariates="all")
