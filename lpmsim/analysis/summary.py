@@ -230,9 +230,8 @@ def _main_lines(rows: MetricRows, room: int) -> tuple[str, pa.Table]:
     """
     grid, name = rows.grid, rows.metric.name
     table = means_table(rows, ci=LEVEL if rows.binary else None)  # 0 of 20 has no standard error to show
-    mean = f"mean {name}" + (f", with {LEVEL:.0%} intervals" if rows.binary else "")
     if len(grid) <= room:
-        return f"M{mean[1:]}:", table
+        return (f"Mean {name}, with {LEVEL:.0%} intervals:" if rows.binary else f"Mean {name}:"), table
     ends = 1 if rows.metric.better else 2
     best = {"lower": "lowest", "higher": "highest", None: "lowest and highest"}[rows.metric.better]
     x = default_x(grid, [rows.manifest.plot.get("x")]) if not grid.model.varies() else None

@@ -64,7 +64,7 @@ def draw_winners(
     if not all(each.clear[each.winner >= 0].all() for each in maps):
         keys.append((f"pale: no clear lead at {LEVEL:.0%}", _SWATCH | {"color": "0.8"}))
     sheet = Sheet.of(len(maps), width)
-    shown = f"{rows.metric.better.removesuffix('er')}est mean {rows.metric.name}"
+    shown = f"{'lowest' if rows.metric.better == 'lower' else 'highest'} mean {rows.metric.name}"
     texts = [(each.title, names(each.x.name), names(each.y.name)) for each in maps]
     with framed(sheet, texts, keys, caption(rows, shown, notes)) as figure:
         for axes, each in zip(figure.axes, maps, strict=True):

@@ -300,4 +300,6 @@ def _describe(option: "Option") -> str:
     special = {REQUIRED: "(required)", None: "(unset)"}
     default = special[option.default] if option.default in list(special) else option.default
     others = [str(choice) for choice in option.choices if choice != option.default]
-    return "|".join([f"{option.name}={str(default).lower()}", *others, *["plug-in"] * option.pluggable])
+    if option.pluggable:
+        others.append("plug-in")
+    return "|".join([f"{option.name}={str(default).lower()}", *others])

@@ -102,8 +102,8 @@ class Extension:
         self._stored = stored = with_fingerprints(stored or new, folder)
         if not parts:  # a folder with no rows is free for any study
             self._stored = new.model_copy(deep=True)
-        redone = _Names(redo, [stored, new], "estimator or model to redo")
-        self._cleared = False
+        redone = _Selection(redo, [stored, new], "estimator or model to redo")
+        self._cleared = False  # whether every stored row gives way
         try:
             self._join(redone)
         except InputError:
@@ -116,11 +116,11 @@ class Extension:
         new.retrying = retry_failed or stored.retrying
         new.parts, new.parts_begun, new.shards = stored.parts, stored.parts_begun, stored.shards
 
-    def _join(self, redo: "_Names") -> None:
+    def _join(self, redo: "_Selection") -> None:
         was, new = self._stored, self.manifest
         if was.seed != new.seed:
             raise InputError(f"seed has changed from {was.seed} to {new.seed}, {_NEW_FOLDER}")
-        dropped = _Names(self._plan.study.drop, [was])
+        dropped = _Selection(self._plan.study.drop, [was])
         self._join_task()
         self._join_models(redo, dropped.models)
         self._join_columns()
@@ -136,6 +136,7 @@ class Extension:
         return {label for table in tables for label in pc.unique(table[column]).to_pylist()}
 
     def _join_task(self) -> None:
+        """An option may become an axis, but its one value may not become another."""
         was, now = self._stored.task, self.manifest.task
         if change := _change("task", was, now):
             raise InputError(f"{change}, {_NEW_FOLDER}")
@@ -157,7 +158,7 @@ class Extension:
         now.fixed = {key: value for key, value in now.fixed.items() if key in before}
         now.code, now.options = was.code | now.code, list(dict.fromkeys([*was.options, *now.options]))
 
-    def _join_models(self, redo: "_Names", dropped: list[str]) -> None:
+    def _join_models(self, redo: "_Selection", dropped: list[str]) -> None:
         was, now, redone = self._stored.models, self.manifest.models, redo.models
         if len(was) == len(now) == 1 and was.keys() != now.keys() and not dropped:
             raise InputError(f"model has changed from {min(was)!r} to {min(now)!r}, {_NEW_FOLDER}")
@@ -201,6 +202,7 @@ class Extension:
             )
 
     def _join_variants(self, redone: list[str], dropped: list[str]) -> None:
+        """Each stored estimator is kept, removed, renamed or, if it was edited and has results, refused."""
         was, now = self._stored.variants, self.manifest.variants
         defaults = {variant.label: _defaults(variant.grid) for variant in self._plan.variants}
 
@@ -210,15 +212,15 @@ class Extension:
         unchanged = [label for label in now if label in was and not change(label, label)]
         resumed = [label for label in unchanged if label in self._stored.redoing]
         self._removed = [label for label in was if label in [*redone, *dropped] and label not in resumed]
-        spare = [label for label in was if label not in unchanged and label not in self._removed]
+        left_over = [label for label in was if label not in unchanged and label not in self._removed]
         self._renamed: dict[str, str] = {}
         for label in now:
             if label in unchanged or label in redone:
                 continue
-            if old := next((old for old in spare if not change(old, label)), None):
+            if old := next((old for old in left_over if not change(old, label)), None):
                 self._renamed[old] = label
-                spare.remove(old)
-        edited = [label for label in spare if label in now]
+                left_over.remove(old)
+        edited = [label for label in left_over if label in now]
         keeps_rows = self._stored.models.keys() - self._removed_models
         worked = self._worked("estimator") if edited and keeps_rows else set()
         if refused := [label for label in edited if label in worked]:
@@ -230,7 +232,7 @@ class Extension:
             )
         self._removed += edited
         self.manifest.redoing = [label for label in now if label in [*redone, *self._stored.redoing]]
-        now |= {label: was[label] for label in spare if label not in edited}
+        now |= {label: was[label] for label in left_over if label not in edited}
 
     @property
     def changes_rows(self) -> bool:
@@ -251,7 +253,8 @@ class Extension:
                 new = {
                     key: value for key, value in _defaults(model.grid).items() if key not in stored.parameters
                 }
-                added |= {model.label: new} if new else {}
+                if new:
+                    added[model.label] = new
         return added
 
     def pieces(self) -> Iterator[Piece]:
@@ -261,17 +264,18 @@ class Extension:
             if self._cleared:
                 yield Piece(self.manifest.row_schema.empty_table(), [], stored)
                 continue
-            unwanted = _among(stored["estimator"], self._removed)
+            removed = _among(stored["estimator"], self._removed)
             if MODEL in self._stored.parameters:
-                unwanted |= _among(stored[MODEL], self._removed_models)
-            else:
-                unwanted |= bool(self._removed_models)
-            rows = self._relabelled(self._widened(stored.filter(~unwanted)))
+                removed |= _among(stored[MODEL], self._removed_models)
+            elif self._removed_models:  # its only model
+                removed[:] = True
+            rows = self._relabelled(self._widened(stored.filter(~removed)))
             if self._retry:
                 failed = self._failed_in_plan(rows)
-                rows, unwanted[~unwanted] = rows.filter(~failed), failed
+                removed[np.flatnonzero(~removed)[failed]] = True
+                rows = rows.filter(~failed)
             lacks = {*part.lacks, *self._new_metrics, *self._changed_metrics}
-            yield Piece(rows, sorted(lacks), stored if self._changed_metrics else stored.filter(unwanted))
+            yield Piece(rows, sorted(lacks), stored if self._changed_metrics else stored.filter(removed))
 
     def _widened(self, rows: pa.Table) -> pa.Table:
         """Stored rows with today's columns."""
@@ -308,16 +312,16 @@ def _among(column: pa.ChunkedArray, values: list[Any]) -> np.ndarray:
     return np.array(pc.is_in(column, pa.array(values, column.type)), bool)
 
 
-class _Names:
+class _Selection:
     """The labels that some names mean. "enw-spectral" covers "enw-spectral[q=0.5]"."""
 
     def __init__(self, names: Collection[str], manifests: list[Manifest], kind: str | None = None) -> None:
         variants = {label: each for manifest in manifests for label, each in manifest.variants.items()}
         models = [label for manifest in manifests for label in manifest.models]
         estimators = {*variants, *(each.family for each in variants.values())}
-        if kind and (strange := set(names) - estimators - {*models}):
+        if kind and (unmatched := set(names) - estimators - {*models}):
             raise unknown(
-                kind, min(strange), dict.fromkeys([*(e.family for e in variants.values()), *models])
+                kind, min(unmatched), dict.fromkeys([*(e.family for e in variants.values()), *models])
             )
         self.names = names
         self.variants = [label for label, each in variants.items() if label in names or each.family in names]

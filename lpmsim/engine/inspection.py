@@ -114,9 +114,8 @@ def stored_cell(
         keys = open_keys if None not in map(row.get, open_keys) else ["point"]
         example = " ".join(f"--at {shlex.quote(f'{key}={row[key]}')}" for key in keys)
         raise InputError(f"several grid points match. Choose one, for example with {example}")
-    first = (
-        (failed or rows).sort_by([("seed", "ascending"), ("point", "ascending")]).slice(0, 1).to_pylist()[0]
-    )
+    candidates = failed if len(failed) else rows
+    [first] = candidates.sort_by([("seed", "ascending"), ("point", "ascending")]).slice(0, 1).to_pylist()
     cell = rows.filter((pc.field("point") == first["point"]) & (pc.field("seed") == first["seed"]))
     return sorted(cell.to_pylist(), key=lambda row: list(manifest.variants).index(row["estimator"]))
 

@@ -67,35 +67,32 @@ class Model:
 
     def settings(self, task: str) -> Iterator[dict[str, Any]]:
         """The parameters at each of its grid points."""
-        order, settle = self.bases.following_order(), _for_task(self.traits.settle or _unchanged, task)
+        order = self.bases.following_order()
+        settle = _for_task(self.traits.settle, task) if self.traits.settle else None
         for values in self.grid:
             for key in order:
                 values[key] = self.grid.follow(key, values, self.bases.value(self.grid.follows[key], values))
-            yield self.grid.settled(values, settle)
+            yield self.grid.values_used(values, settle)
 
     def refuse_ignored(self, settings: list[dict[str, Any]], task: str, followed: Collection[str]) -> None:
         """Refuse a parameter that is set, yet has no effect at any of these grid points."""
         if self.traits.ignored is None:
             return
         own = options_of(self.component.function)
-        idle = {key for key, option in own.items() if any(each[key] != option.default for each in settings)}
-        idle -= {*followed, *self.grid.follows.values()}
+        unused = {key for key, option in own.items() if any(each[key] != option.default for each in settings)}
+        unused -= {*followed, *self.grid.follows.values()}
         for values in settings:
-            if not idle:
+            if not unused:
                 return
             reasons = _for_task(self.traits.ignored, task)(self.component.arguments(values))
-            idle = (idle & reasons.keys()) - self.component.options_of_parts(values)
-        if idle:
-            raise InputError(f"model.{min(idle)} has no effect {reasons[min(idle)]}: leave it out")
+            unused = (unused & reasons.keys()) - self.component.options_of_parts(values)
+        if unused:
+            raise InputError(f"model.{min(unused)} has no effect {reasons[min(unused)]}: leave it out")
 
     def size(self, parameters: Values, task: str) -> Size:
         if self.traits.size is None:
             return Size(n=0)
         return _for_task(self.traits.size, task)(self.component.arguments(parameters))
-
-
-def _unchanged(values: Values, *others: Values) -> Values:
-    return values
 
 
 def _for_task(function: Callable[..., Any], task: str) -> Callable[[Values], Any]:
@@ -245,13 +242,12 @@ class Plan:
         return (isinstance(seeds, Precision) and seeds.metric) or next(iter(self.metrics))
 
     def _all_points(self) -> Iterator[Point]:
-        grid, settle, settings = self.task_grid, self.traits.settle or _unchanged, list(self.task_grid)
+        grid, settings = self.task_grid, list(self.task_grid)
         for number, model in enumerate(self.models):
             for parameters in model.settings(self.task.name):
                 for values in settings:
                     values = values | self._following(grid, values, Point(number, parameters, values))
-                    options = grid.settled(values, lambda given, fixed=parameters: settle(given, fixed))  # type: ignore[misc]
-                    yield Point(number, parameters, options)
+                    yield Point(number, parameters, grid.values_used(values, self.traits.settle, parameters))
 
     def _following(self, grid: Grid, values: Values, point: Point) -> dict[str, Any]:
         """The values in a task's or an estimator's grid that follow the grid point."""

@@ -312,10 +312,13 @@ class Grid:
             value = values[f"{key}_times"] * np.float64(base) ** values[f"{key}_power"]
         return self.options[key].check(_tidy(value, self.options[key]), name)
 
-    def settled(self, values: dict[str, Any], settle: Callable[[Values], Values]) -> dict[str, Any]:
-        """The value really used for each of `options`. Plug-ins and data files keep their names."""
+    def values_used(
+        self, values: dict[str, Any], settle: Callable[..., Values] | None, *context: Values
+    ) -> dict[str, Any]:
+        """Each option's value after the function's own `settle`. Plug-ins and data files keep their names."""
         arguments = self.component.arguments(values)
-        changed = {key: value for key, value in settle(arguments).items() if value is not arguments.get(key)}
+        used = settle(arguments, *context) if settle else arguments
+        changed = {key: value for key, value in used.items() if value is not arguments.get(key)}
         return {key: values.get(key) for key in self.options} | changed
 
     def _name(self, key: str) -> str:

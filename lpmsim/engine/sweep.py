@@ -111,7 +111,8 @@ class Sweep:
         _check_dropped(plan.study.drop, plan, source or folder)
         unchanged = not (share or overrides or drop)
         copied = source if source and source.resolve() != folder.resolve() and unchanged else None
-        return cls(plan, folder, redo, retry_failed, share and take_share(plan, *share), copied)
+        shards = take_share(plan, *share) if share else None
+        return cls(plan, folder, redo, retry_failed, shards, copied)
 
     def extension(self) -> Extension:
         stored, parts = stored_run(self.folder)

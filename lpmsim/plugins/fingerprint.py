@@ -380,14 +380,14 @@ class _Reach:
 # Code that is already compiled
 
 
-class Source(NamedTuple):
+class FunctionText(NamedTuple):
     text: str  # the top-level statement that holds a function, on its own lines of an otherwise empty file
     flags: int
     place: tuple[int, int]  # the function's first line, and its turn among those that start there
     fingerprint: str
 
 
-def source_of(code: CodeType) -> Source | None:
+def source_of(code: CodeType) -> FunctionText | None:
     """The text that compiles to `code`. None if it is lost, or has been edited since."""
     line, flags = code.co_firstlineno, code.co_flags & __future__.annotations.compiler_flag
     for lines in _texts_of(code.co_filename):
@@ -397,7 +397,9 @@ def source_of(code: CodeType) -> Source | None:
                 text, place = "\n" * (first - 1) + "".join(lines[first - 1 : last]), (line, turn)
                 with suppress(SyntaxError, LookupError):
                     if _instructions(compiled_function(text, "", flags, place)) == _instructions(code):
-                        return Source(text, flags, place, digest_of([_heading(code), canonical(node.body)]))
+                        return FunctionText(
+                            text, flags, place, digest_of([_heading(code), canonical(node.body)])
+                        )
     return None
 
 
