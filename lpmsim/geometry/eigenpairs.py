@@ -12,7 +12,7 @@ from lpmsim.kernels.hops import search
 from lpmsim.kernels.lanczos import ABOVE_BULK, BY_MAGNITUDE, BY_VALUE
 
 MOST_WORK = 2 * 10**10  # nodes times the square of the rank
-_PACKED = np.uint64, np.int32, np.int64, np.int32  # what `lanczos.pack_words` returns
+_NO_WORDS = read_only(tuple(np.empty(0, kind) for kind in (np.uint64, np.int32, np.int64, np.int32)))
 
 
 class Eigenpairs(NamedTuple):
@@ -23,7 +23,7 @@ class Eigenpairs(NamedTuple):
 class Matrix(NamedTuple):
     """One of these, read-only: an adjacency matrix, or distances D that stand for -1/2 J D^2 J."""
 
-    packed: tuple[np.ndarray, ...] = read_only(tuple(np.empty(0, kind) for kind in _PACKED))
+    packed: tuple[np.ndarray, ...] = _NO_WORDS  # what `lanczos.pack_words` returns
     indptr: np.ndarray = read_only(np.empty(0, np.int64))
     indices: np.ndarray = read_only(np.empty(0, np.int32))
     short_hops: np.ndarray = read_only(np.empty((0, 0), np.uint8))
