@@ -195,7 +195,9 @@ def _as_matrix(table: Table, layout: Layout) -> Converted | None:
         return None
     if not all(matching(cells[:30], _ENTRY).all() for cells in columns):
         return None
-    names = one_spelling(text(table.columns[0])).to_pylist() if width > n else []
+    names = text(table.columns[0]).to_pylist() if width > n else []
+    spelt = one_spelling(pa.array(names + titles, pa.string())).to_pylist()
+    names, titles = spelt[: len(names)], spelt[len(names) :]
     matrix = np.array([np.where(filled(cells), _weights_in(cells), 0) for cells in columns]).T
     # A few edges with their weights can make a square too, so a small one must look like a matrix.
     typical = not (matrix.diagonal() > 0).any() or (matrix == matrix.T).all() or np.isin(matrix, (0, 1)).all()

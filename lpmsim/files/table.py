@@ -130,7 +130,7 @@ def one_spelling(names: Cells) -> Cells:
 @dataclass(frozen=True)
 class Table:
     columns: list[Cells]  # chunked
-    lines: np.ndarray  # where each row stands in the file, from 1
+    lines: range | np.ndarray  # where each row stands in the file, from 1
     header: list[str] | None = None  # until it is found, the header of a text or a sheet is among the rows
     separator: str | None = None
     comment: Sequence[str] = ()  # the cells of the last comment above the rows, which may be their titles
@@ -211,7 +211,8 @@ class Table:
     def where(self, kept: np.ndarray) -> "Table":
         if kept.all():
             return self
-        return replace(self, columns=[column.filter(kept) for column in self.columns], lines=self.lines[kept])
+        columns = [column.filter(kept) for column in self.columns]
+        return replace(self, columns=columns, lines=_array(self.lines)[kept])
 
     def starting(self, row: int) -> "Table":
         return replace(self, columns=[column[row:] for column in self.columns], lines=self.lines[row:])
@@ -250,6 +251,10 @@ class Table:
                 used |= used.all() or filled(column)
         header = self.header and [titles[at] for at in kept]
         return replace(self, columns=[self.columns[at] for at in kept], header=header).where(used)
+
+
+def _array(lines: range | np.ndarray) -> np.ndarray:
+    return np.arange(lines.start, lines.stop, dtype=np.int32) if isinstance(lines, range) else lines
 
 
 def choose(parts: Mapping[str, Any], wanted: Column, option: str, *tests: Callable[..., Any]) -> str:
@@ -328,12 +333,13 @@ class _Text:
             parts.append((parts and self.by_arrow(block)) or self.by_row(block))
             _check_size(sum(map(len, self.starts)), max(map(len, parts)))
             block = self.stream.read(2 * MB) + self.stream.readline(MAX_BYTES)
-        lines, end = np.empty(sum(map(len, self.starts)), np.int32), 0
         for part, starts in zip(parts, self.starts, strict=True):
             part += [pa.repeat("", len(starts))] * (max(map(len, parts)) - len(part))
-            numbers = np.arange(starts.start, starts.stop) if isinstance(starts, range) else starts
-            lines[end : end + len(starts)], end = numbers, end + len(starts)
-        above = [words for line, words in self.comments.items() if line < lines[:1].sum()]
+        runs = [run for run in self.starts if len(run)]
+        lines: Any = range(runs[0][0], runs[-1][-1] + 1) if runs else range(0)  # which takes no memory
+        if runs and (self.lead or len(lines) != sum(map(len, runs))):
+            lines = np.concatenate([_array(run) for run in runs])
+        above = [words for line, words in self.comments.items() if line < sum(lines[:1])]
         skipped = len(self.comments) - len(above)
         notes = [f"skipped {counted(skipped, 'comment')} among the rows"] if skipped else []
         columns = [pa.chunked_array(chunks) for chunks in zip(*parts, strict=True)]
@@ -475,7 +481,7 @@ def _read_workbook(content: bytes) -> dict[str, Table]:
 
 
 def from_columns(columns: Sequence[list[str]], header: list[str] | None = None) -> Table:
-    rows = np.arange(max(map(len, columns), default=0)) + 1
+    rows = range(1, max(map(len, columns), default=0) + 1)
     return Table([pa.chunked_array([cells], pa.string()) for cells in columns], rows, header)
 
 
@@ -512,4 +518,4 @@ def _read_parquet(content: bytes) -> Table:
             batches.append(batch)
         table = pa.Table.from_batches(batches, schema).combine_chunks()
         typed = [c if pa.types.is_integer(c.type) or pa.types.is_floating(c.type) else text(c) for c in table]
-    return Table(typed, np.arange(len(table)) + 1, schema.names)
+    return Table(typed, range(1, len(table) + 1), schema.names)

@@ -258,6 +258,7 @@ def matrix_text(separator, header=(), names=("",) * 4, cell=str):
             "Who knows whom\n\n" + matrix_text(",", ["", *"wxyz"], "wxyz", lambda e: str(bool(e)).upper()),
             "wxyz",
         ),
+        (matrix_text(",", ["", *"wxy", "e\u0308"], "wxyë"), "wxyë"),
         (",z,y,x,w\nw,0,0,1,NA\nx,0,1,NA,1\ny,1,NA,1,0\nz,NA,1,0,0\n", "wxyz"),
     ],
 )
