@@ -2,7 +2,7 @@
 #   kubectl apply -f rayjob.yaml
 # It needs KubeRay 1.6 or later, and two things of yours:
 #   - The image `lpmsim`, from this Dockerfile in a clone:
-#       FROM python:3.12
+#       FROM python:3.14
 #       COPY . /src
 #       RUN pip install /src "ray[default]==2.61.*"
 #   - The volume claim `lpmsim-data`, which holds study.toml and its plug-ins, and gets the rows.

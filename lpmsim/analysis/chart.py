@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pkgutil import resolve_name
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -28,8 +28,6 @@ MAX_PANELS = 12
 MAX_SERIES = 12
 MAX_POINTS = 500  # on one curve
 _SAME_SCALE = 5  # the factor within which two data sets' typical values are drawn on one axis
-
-Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -151,7 +149,7 @@ def looks_of(labels: list[str], present: set[str], notes: list[str]) -> dict[str
     return {label: (labels if len(labels) <= MAX_SERIES else shown).index(label) for label in shown}
 
 
-def spread(items: Sequence[Item], most: int, what: str, notes: list[str]) -> list[Item]:
+def spread[Item](items: Sequence[Item], most: int, what: str, notes: list[str]) -> list[Item]:
     """At most `most` of the items, evenly chosen, with a note if any is left out."""
     if len(items) <= most:
         return list(items)

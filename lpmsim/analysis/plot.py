@@ -50,7 +50,7 @@ class Sheet:
     count: int
 
     @classmethod
-    def of(cls, count: int, width: float | None) -> "Sheet":
+    def of(cls, count: int, width: float | None) -> Sheet:
         if width is not None and not 2 <= width <= 30:
             raise InputError(f"width = {width}: should be 2 to 30 inches")
         most = 3 if width is None else max(int(width / 2.1), 2 if count > 3 and width >= 3 else 1)

@@ -61,7 +61,7 @@ class MetricRows:
         """Which rows are ok but lack the metric."""
         return (self.status == OK) & np.isnan(self.value)
 
-    def where(self, conditions: Mapping[str, Any] | None) -> "MetricRows":
+    def where(self, conditions: Mapping[str, Any] | None) -> MetricRows:
         if not conditions or not len(self.grid):
             return self
         try:
@@ -69,7 +69,7 @@ class MetricRows:
         except InputError as error:  # the sweep may not have reached the value yet
             raise InputError("; ".join(filter(None, [str(error), self.progress()]))) from None
 
-    def keep(self, entries: np.ndarray) -> "MetricRows":
+    def keep(self, entries: np.ndarray) -> MetricRows:
         """The rows of the entries that are marked true."""
         if entries.all():
             return self
@@ -85,7 +85,7 @@ class MetricRows:
             partner=None if self.partner is None else self.partner[kept],
         )
 
-    def against(self, label: str | None) -> "MetricRows":
+    def against(self, label: str | None) -> MetricRows:
         """These rows, each paired with the row of the estimator `label` in the same cell."""
         if label is None:
             return self

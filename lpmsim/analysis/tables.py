@@ -120,9 +120,11 @@ def _readable(table: pa.Table, names: Names) -> dict[str, Column]:
         if "low" in others and "high" in others:  # a share of 0 has no standard error, but has an interval
             widths = pc.subtract(table[others["high"]], table[others["low"]]).to_pylist()
             errors = [error or (width and width / 4) for error, width in zip(errors, widths, strict=True)]
-        places = list(map(_decimals, table[name].to_pylist(), errors))
+        places = list(map(_decimals, table[name].to_pylist(), errors, strict=True))
         for key in [name, *(others[role] for role in ("mcse", "low", "high") if role in others)]:
-            rounded[key] = Column(names.text(key), list(map(_rounded, table[key].to_pylist(), places)), True)
+            rounded[key] = Column(
+                names.text(key), list(map(_rounded, table[key].to_pylist(), places, strict=True)), True
+            )
     return {name: rounded.get(name) or _listed(name, table[name], names) for name in table.column_names}
 
 
@@ -344,7 +346,7 @@ def _headed(axes: list[Column]) -> tuple[list[str], list[Column]]:
         for cells in zip(*(axis.cells for axis in axes), strict=True)
     ]
     texts = [", ".join(line[:-1]) for line in lines]
-    headings = ["" if text == before else text for before, text in zip(["", *texts], texts, strict=False)]
+    headings = ["" if text == before else text for before, text in zip(["", *texts], texts, strict=True)]
     last = Column("", ["".join(line[-1:]) for line in lines], False)
     return headings, [axes[-1] if all(axes[-1].cells) else last]
 
@@ -352,7 +354,7 @@ def _headed(axes: list[Column]) -> tuple[list[str], list[Column]]:
 def _without_repeats(axes: list[Column]) -> list[Column]:
     """A value is printed where it, or one to its left, changes. The last axis is always printed."""
     lines = list(zip(*(axis.cells for axis in axes), strict=True))
-    pairs = list(zip([(), *lines], lines, strict=False))
+    pairs = list(zip([(), *lines], lines, strict=True))
     return [
         replace(axis, cells=["" if line[: i + 1] == above[: i + 1] else line[i] for above, line in pairs])
         for i, axis in enumerate(axes[:-1])

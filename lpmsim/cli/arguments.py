@@ -88,7 +88,7 @@ def reads_graph(command: Callable[..., None]) -> Callable[..., None]:
     return with_layout
 
 
-def announced_graph(path: Path, layout: Layout) -> "Graph":
+def announced_graph(path: Path, layout: Layout) -> Graph:
     """The graph in a file, after one line on standard error that says how it was read."""
     from lpmsim.files.graphs import load_graph
 

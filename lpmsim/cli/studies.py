@@ -106,7 +106,7 @@ def _print_results(out: Path) -> None:
         print(f"no figure: {error}", file=sys.stderr)
 
 
-def _print_forecast(plan: "Plan", out: Path, cost: "Forecast") -> None:
+def _print_forecast(plan: Plan, out: Path, cost: Forecast) -> None:
     from lpmsim.engine.study import Precision
 
     seeds = plan.study.seeds
@@ -178,7 +178,7 @@ def replay(
         raise typer.Exit(1)
 
 
-def _run_again(plan: "Plan", point: int, variant: "Variant", stored: dict[str, Any]) -> tuple["Trial", Any]:
+def _run_again(plan: Plan, point: int, variant: Variant, stored: dict[str, Any]) -> tuple[Trial, Any]:
     """Print the default metric beside the stored one, and return the trial and the answer."""
     from lpmsim.engine.cell import Cell
 
@@ -294,7 +294,7 @@ def _description(title: str, name: str, function: Callable[..., Any]) -> str:
     return "\n  ".join("\n".join(lines).splitlines())
 
 
-def _describe(option: "Option") -> str:
+def _describe(option: Option) -> str:
     from lpmsim.core.declarations import REQUIRED
 
     special = {REQUIRED: "(required)", None: "(unset)"}

@@ -33,7 +33,7 @@ _EXPECTED = "a Graph, an adjacency matrix, a data frame of edges, or a NetworkX 
 
 
 def as_graph(
-    graph: "Graph | ArrayLike | Any",
+    graph: Graph | ArrayLike | Any,
     *,
     source: str | None = None,
     target: str | None = None,
@@ -284,7 +284,7 @@ def _from_dense(present: np.ndarray, nodes: Sequence[Any] | None) -> tuple[Graph
 def _weights(values: Any) -> np.ndarray:
     try:
         return np.asarray(values, float).reshape(len(values))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise question("the weights are not all numbers", {"tie": "none"}) from None
 
 

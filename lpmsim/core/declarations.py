@@ -6,12 +6,22 @@ travels to the workers. Anything else that pydantic understands is checked by py
 """
 
 import inspect
+from annotationlib import Format, ForwardRef
 from collections import abc
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
-from types import UnionType
-from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints, overload
+from typing import (
+    Annotated,
+    Any,
+    Literal,
+    TypeAliasType,
+    Union,
+    get_args,
+    get_origin,
+    get_type_hints,
+    overload,
+)
 
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 
@@ -77,21 +87,39 @@ SEED = Option("seed", Seed, 0)
 
 def _alternatives(annotation: Any) -> Iterator[Any]:
     origin = get_origin(annotation)
-    if origin is Annotated:
+    if isinstance(annotation, TypeAliasType):
+        yield from _alternatives(annotation.__value__)
+    elif origin is Annotated:
         yield from _alternatives(get_args(annotation)[0])
-    elif origin in (Union, UnionType):
+    elif origin is Union:
         for member in get_args(annotation):
             yield from _alternatives(member)
     else:
         yield annotation
 
 
+def signature_of(function: Callable[..., Any]) -> inspect.Signature:
+    """Its annotations may name things that only a type checker imports."""
+    return inspect.signature(function, annotation_format=Format.FORWARDREF)
+
+
+def annotations_of(owner: Any) -> dict[str, Any]:
+    """Those annotations of a function or class that can be evaluated."""
+    hints = get_type_hints(owner, include_extras=True, format=Format.FORWARDREF)
+    return {name: hint for name, hint in hints.items() if _is_resolved(hint)}
+
+
+def _is_resolved(annotation: Any) -> bool:
+    parts = annotation if isinstance(annotation, list) else get_args(annotation)
+    return not isinstance(annotation, ForwardRef) and all(map(_is_resolved, parts))
+
+
 @cache
 def options_of(function: Callable[..., Any]) -> dict[str, Option]:
-    hints = get_type_hints(inspect.unwrap(function), include_extras=True)
+    hints = annotations_of(inspect.unwrap(function))
     return {
         name: Option(name, hints.get(name, Any), parameter.default)
-        for name, parameter in inspect.signature(function).parameters.items()
+        for name, parameter in signature_of(function).parameters.items()
         if parameter.kind is parameter.KEYWORD_ONLY
     }
 
@@ -111,8 +139,6 @@ def checked_options(function: Callable[..., Any], given: Mapping[str, Any], owne
     return values
 
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-Traits = TypeVar("Traits")
 Values = Mapping[str, Any]
 Better = Literal["lower", "higher"]
 
@@ -205,9 +231,9 @@ class MetricTraits:
 
 
 @overload
-def estimator(function: Function, /) -> Function: ...
+def estimator[Function: Callable[..., Any]](function: Function, /) -> Function: ...
 @overload
-def estimator(
+def estimator[Function: Callable[..., Any]](
     *,
     loo: bool = ...,
     smooth: bool = ...,
@@ -241,9 +267,9 @@ def estimator(
 
 
 @overload
-def model(function: Function, /) -> Function: ...
+def model[Function: Callable[..., Any]](function: Function, /) -> Function: ...
 @overload
-def model(
+def model[Function: Callable[..., Any]](
     *,
     tasks: Sequence[str] = ...,
     settle: Callable[..., Values] | None = ...,
@@ -293,7 +319,7 @@ def model(
     return _declaring(traits, function)
 
 
-def task(
+def task[Function: Callable[..., Any]](
     metrics: Sequence[str | Metric],
     *,
     settle: Callable[[Values, Values], Values] | None = None,
@@ -324,7 +350,9 @@ def task(
     return _declaring(TaskTraits(declared, settle, admit, memory, examples or {}, revision))
 
 
-def metric(*, better: Better | None = None, share: bool | None = None) -> Callable[[Function], Function]:
+def metric[Function: Callable[..., Any]](
+    *, better: Better | None = None, share: bool | None = None
+) -> Callable[[Function], Function]:
     """Declare how to read a metric, `function(truth, estimate) -> float`. The decorator is optional.
 
     better: "lower" or "higher". If unset, scikit-learn's rule applies: higher for a name that ends in
@@ -339,14 +367,14 @@ def metric(*, better: Better | None = None, share: bool | None = None) -> Callab
 
 
 def _declaring(traits: object, function: Callable[..., Any] | None = None) -> Callable[..., Any]:
-    def declare(function: Function) -> Function:
+    def declare[Function: Callable[..., Any]](function: Function) -> Function:
         function.__dict__["lpmsim_traits"] = traits
         return function
 
     return declare if function is None else declare(function)
 
 
-def _declared(function: Callable[..., Any], kind: type[Traits]) -> Traits:
+def _declared[Traits](function: Callable[..., Any], kind: type[Traits]) -> Traits:
     traits = getattr(function, "lpmsim_traits", None)
     return traits if isinstance(traits, kind) else kind()
 
@@ -370,5 +398,5 @@ def metric_traits(function: Callable[..., Any]) -> MetricTraits:
 @cache
 def asks_for(function: Callable[..., Any]) -> tuple[str, ...]:
     """The names of the parameters before its options, by which `function` may ask for further arguments."""
-    parameters = inspect.signature(function).parameters.values()
+    parameters = signature_of(function).parameters.values()
     return tuple(each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD)

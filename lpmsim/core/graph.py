@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,14 +20,13 @@ from lpmsim.kernels.jit import work_clock
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-T = TypeVar("T")
 Lists = tuple[np.ndarray, np.ndarray]  # indptr and indices
 
 MOST_NODES = 2**28
 _BUCKET_KEYS = 2**16  # about as many as can be sorted in the cache
 
 
-def read_only(value: T) -> T:
+def read_only[T](value: T) -> T:
     """`value`, with its arrays (itself, or the members of a tuple) closed to writes."""
     if isinstance(value, np.ndarray):
         value.setflags(False)  # type: ignore[call-arg]  # `write=False` takes three times as long
@@ -54,7 +53,7 @@ class Memo:
         self._spent = 0.0
         self.saved = 0.0
 
-    def for_another_user(self) -> "Memo":
+    def for_another_user(self) -> Memo:
         return Memo(self._steps)
 
     @property
@@ -62,7 +61,7 @@ class Memo:
         """About the bytes that its values hold. It looks at no array's entries, so it takes microseconds."""
         return bytes_of(self)
 
-    def get(self, key: Hashable, compute: Callable[[], T]) -> T:
+    def get[T](self, key: Hashable, compute: Callable[[], T]) -> T:
         self._uses.append(key)
         if key in self._steps:
             self._pay(key)
@@ -232,7 +231,7 @@ class Graph:
         self.memo = Memo()
 
     @classmethod
-    def trusted(cls, indptr: np.ndarray, indices: np.ndarray, nodes: Sequence[Any] | None = None) -> "Graph":
+    def trusted(cls, indptr: np.ndarray, indices: np.ndarray, nodes: Sequence[Any] | None = None) -> Graph:
         """For lpmsim's own code: from lists known to be sorted and sound, with no check and no copy."""
         graph = object.__new__(cls)
         graph._hold(indptr, indices, nodes)
@@ -241,13 +240,13 @@ class Graph:
     @classmethod
     def from_edges(
         cls, n: int, sources: np.ndarray, targets: np.ndarray, nodes: Sequence[Any] | None = None
-    ) -> "Graph":
+    ) -> Graph:
         """The graph on n nodes with these edges, less their directions, loops and repeats."""
         _check_size(operator.index(n), nodes)
         return cls.trusted(*lists_from_edges(operator.index(n), sources, targets), nodes)
 
     @classmethod
-    def from_csr(cls, indptr: ArrayLike, indices: ArrayLike, nodes: Sequence[Any] | None = None) -> "Graph":
+    def from_csr(cls, indptr: ArrayLike, indices: ArrayLike, nodes: Sequence[Any] | None = None) -> Graph:
         """The graph of a square CSR or CSC matrix's stored entries, less directions, loops and repeats."""
         starts, columns = _copied_lists(indptr, indices, nodes)
         if adjacency.first_flaw(starts, columns, starts.copy())[0] == adjacency.SOUND:
@@ -255,7 +254,7 @@ class Graph:
         return cls.from_edges(len(starts) - 1, _rows(starts), columns, nodes)
 
     @classmethod
-    def from_bits(cls, bits: np.ndarray) -> "Graph":
+    def from_bits(cls, bits: np.ndarray) -> Graph:
         """For lpmsim's own code: the graph whose `bits` these are, symmetric and with a zero diagonal."""
         graph = cls.trusted(*lists_from_bits(bits))
         graph.shared("bits", lambda: bits)
@@ -264,14 +263,14 @@ class Graph:
     def __repr__(self) -> str:
         return f"Graph({self.n} nodes, {self.edges} edges)"
 
-    def private(self) -> "Graph":
+    def private(self) -> Graph:
         """The same graph and shared work for one estimator, with an `adjacency` of its own."""
         twin = object.__new__(Graph)
         twin.indptr, twin.indices, twin.n, twin.nodes = self.indptr, self.indices, self.n, self.nodes
         twin.memo = self.memo.for_another_user()
         return twin
 
-    def shared(self, key: Hashable, compute: Callable[[], T]) -> T:
+    def shared[T](self, key: Hashable, compute: Callable[[], T]) -> T:
         """`compute()`, run once for this graph, however many estimators and cells ask for it.
 
         key: names the step and every option that it depends on. Start it with a name of your own.
@@ -288,7 +287,7 @@ class Graph:
         return self.memo.get(key, compute)
 
     @cached_property
-    def adjacency(self) -> "csr_array":
+    def adjacency(self) -> csr_array:
         """The float64 adjacency matrix. It is a copy: writing into it does not change the graph."""
         from scipy.sparse import csr_array
 
@@ -327,17 +326,17 @@ class Graph:
     def components(self) -> int:
         return len(self.traversal.bounds) - 1
 
-    def in_traversal_order(self) -> "Graph":
+    def in_traversal_order(self) -> Graph:
         return self._renumbered(self.traversal.order)
 
-    def renumbered(self, order: np.ndarray) -> "Graph":
+    def renumbered(self, order: np.ndarray) -> Graph:
         """The same graph with node `order[i]` called i."""
         order = node_numbers(order, self.n)
         if len(order) != self.n or np.count_nonzero(np.bincount(order)) != self.n:
             raise InputError(f"the order should hold each of the {self.n:,} nodes once")
         return self._renumbered(order)
 
-    def _renumbered(self, order: np.ndarray) -> "Graph":
+    def _renumbered(self, order: np.ndarray) -> Graph:
         indptr, indices = np.empty_like(self.indptr), np.empty_like(self.indices)
         renumber(self.indptr, self.indices, order, indptr, indices)
         return Graph.trusted(indptr, indices)

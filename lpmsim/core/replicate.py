@@ -6,15 +6,13 @@ from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, fields, is_dataclass
 from functools import lru_cache, partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.random.bit_generator import ISpawnableSeedSequence
 
 from lpmsim.core.graph import Graph, bytes_of
 from lpmsim.kernels.jit import work_clock
-
-T = TypeVar("T")
 
 SPARE_BYTES = 64 * 2**20  # what a worker may keep for later cells, besides the last graph
 _PLAIN = (type(None), str, int, float, np.generic)
@@ -35,7 +33,7 @@ class _RememberedSeeds(ISpawnableSeedSequence):
     def generate_state(self, n_words: int, dtype: Any = np.uint32) -> np.ndarray:
         return _state(self.entropy, self.spawn_key, n_words, dtype).copy()
 
-    def spawn(self, n_children: int) -> list["_RememberedSeeds"]:
+    def spawn(self, n_children: int) -> list[_RememberedSeeds]:
         children = range(self.n_children_spawned, self.n_children_spawned + n_children)
         self.n_children_spawned += n_children
         return [_RememberedSeeds(self.entropy, (*self.spawn_key, child)) for child in children]
@@ -65,7 +63,7 @@ def private_copy(value: Any) -> Any:
     return deepcopy(value)
 
 
-def shared(function: Callable[..., T], *arguments: Any) -> T:
+def shared[T](function: Callable[..., T], *arguments: Any) -> T:
     """`function(*arguments)`, which a sweep computes once for all the nearby cells that ask for it.
 
     Use it for a slow step whose inputs stay the same along an axis, such as an embedding while the noise
@@ -166,7 +164,7 @@ class WorkerMemo:
             self.active = self._drawing = False
             self._drawn_before = {}
 
-    def call(self, function: Callable[..., T], /, *arguments: Any, **options: Any) -> T:
+    def call[T](self, function: Callable[..., T], /, *arguments: Any, **options: Any) -> T:
         """Run an estimator. `saved` then says what it owes."""
         self.active, self.saved, self._paid = True, 0.0, set()
         try:
@@ -174,7 +172,7 @@ class WorkerMemo:
         finally:
             self.active = False
 
-    def get(self, key: Hashable, compute: Callable[[], T], key_bytes: int) -> T:
+    def get[T](self, key: Hashable, compute: Callable[[], T], key_bytes: int) -> T:
         if self._drawing:
             return self._get_drawn(key, compute)
         if entry := self._steps.get(key):
@@ -191,7 +189,7 @@ class WorkerMemo:
         self._paid.add(key)
         return entry.value
 
-    def _get_drawn(self, key: Hashable, compute: Callable[[], T]) -> T:
+    def _get_drawn[T](self, key: Hashable, compute: Callable[[], T]) -> T:
         entry = self._drawn_before.pop(key, None)
         if entry:
             # A graph gathers its estimators' work. One cell's worth is in the plan; more must be let go.

@@ -65,7 +65,7 @@ class Column:
     cells: list[str]
     numeric: bool  # and so aligned to the right
 
-    def mapped(self, change: Callable[[str], str]) -> "Column":
+    def mapped(self, change: Callable[[str], str]) -> Column:
         """The column with each cell changed."""
         changed = {cell: change(cell) for cell in set(self.cells)}
         return Column(self.name, [changed[cell] for cell in self.cells], self.numeric)

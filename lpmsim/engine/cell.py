@@ -119,7 +119,7 @@ class Cell:
 def _number(value: Any, metric: Metric) -> float:
     try:
         number = float(value)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(f"the metric {metric.name} is {type(value).__name__}, not one number") from None
     if metric.whole and not (number.is_integer() or np.isnan(number)):
         raise InputError(f"the metric {metric.name} is {number}, but is declared whole")

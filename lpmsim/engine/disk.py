@@ -60,7 +60,7 @@ def _system_lock(folder: Path) -> Iterator[None]:
         lock.acquire(blocking=False)
     except Timeout:
         raise
-    except (OSError, NotImplementedError):
+    except OSError, NotImplementedError:
         pass
     try:
         yield

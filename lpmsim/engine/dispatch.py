@@ -72,7 +72,7 @@ def compute(
 
 
 def rounds(
-    ledger: Ledger, recorder: Recorder, supervisor: Supervisor, display: "Display"
+    ledger: Ledger, recorder: Recorder, supervisor: Supervisor, display: Display
 ) -> Iterator[list[Rows]]:
     """New rows, each recorded, until the study is complete or proves hopeless."""
     failed_cells: set[int] = set()
@@ -170,7 +170,7 @@ class Display:
         self._started = self._logged = time.monotonic()
         self._first: tuple[float, int] | None = None  # time left is judged from here, past start-up
 
-    def __enter__(self) -> "Display":
+    def __enter__(self) -> Display:
         if not self._bar.disable:
             self._bar.start()
         return self

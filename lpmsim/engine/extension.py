@@ -4,7 +4,7 @@ import json
 import shlex
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -17,8 +17,6 @@ from lpmsim.engine.plan import Plan, Variant
 from lpmsim.engine.store import Part, Piece
 from lpmsim.engine.study import Grid, Study, as_table, label_of
 from lpmsim.plugins.sources import Bundle, Sources, is_reference
-
-Stored = TypeVar("Stored", StoredModel, StoredTask, StoredVariant)
 
 _NEW_FOLDER = "so new rows could not be compared with the stored ones. Use another --out"
 
@@ -116,7 +114,7 @@ class Extension:
         new.retrying = retry_failed or stored.retrying
         new.parts, new.parts_begun, new.shards = stored.parts, stored.parts_begun, stored.shards
 
-    def _join(self, redo: "_Selection") -> None:
+    def _join(self, redo: _Selection) -> None:
         was, new = self._stored, self.manifest
         if was.seed != new.seed:
             raise InputError(f"seed has changed from {was.seed} to {new.seed}, {_NEW_FOLDER}")
@@ -158,7 +156,7 @@ class Extension:
         now.fixed = {key: value for key, value in now.fixed.items() if key in before}
         now.code, now.options = was.code | now.code, list(dict.fromkeys([*was.options, *now.options]))
 
-    def _join_models(self, redo: "_Selection", dropped: list[str]) -> None:
+    def _join_models(self, redo: _Selection, dropped: list[str]) -> None:
         was, now, redone = self._stored.models, self.manifest.models, redo.models
         if len(was) == len(now) == 1 and was.keys() != now.keys() and not dropped:
             raise InputError(f"model has changed from {min(was)!r} to {min(now)!r}, {_NEW_FOLDER}")
@@ -367,7 +365,7 @@ def _code_change(was: Code, now: Code) -> str | None:
     return None
 
 
-def _unrevised(stored: Stored) -> Stored:
+def _unrevised[Stored: (StoredModel, StoredTask, StoredVariant)](stored: Stored) -> Stored:
     code = {name: "revision" if code.startswith("revision") else code for name, code in stored.code.items()}
     return stored.model_copy(update={"code": code})
 

@@ -48,14 +48,14 @@ class LocalPool:
     def is_growing(self) -> bool:
         return False
 
-    def start(self, memory: float = 0.0) -> "LocalHandle":
+    def start(self, memory: float = 0.0) -> LocalHandle:
         return LocalHandle(WatchedWorker(*self._arguments), self._memory)
 
 
 class LocalHandle:
     placed = True
 
-    def __init__(self, worker: "WatchedWorker", memory: tuple[float, float]) -> None:
+    def __init__(self, worker: WatchedWorker, memory: tuple[float, float]) -> None:
         self._worker, self._thread = worker, ThreadPoolExecutor(1)
         self.ready = self._thread.submit(lambda: Host("local", *memory, worker.prepare()))
 

@@ -107,7 +107,7 @@ class Manifest(BaseModel):
     def __repr__(self) -> str:
         return f"Manifest({self.name!r}: {self.task.name}, with {', '.join(self.variants)})"
 
-    def at_rest(self) -> "Manifest":
+    def at_rest(self) -> Manifest:
         """The same, with no --redo or --retry-failed under way."""
         return self.model_copy(deep=True, update={"redoing": [], "redoing_models": [], "retrying": False})
 

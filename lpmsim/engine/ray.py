@@ -47,12 +47,14 @@ def ray_address(ray: str | None) -> str | None:
     if ray is None or str(ray).lower() == "off":
         return None
     if "ray" not in sys.modules and not find_spec("ray"):
-        raise InputError("Ray is not installed, and may not be built for this system: use --ray off")
+        raise InputError(
+            "Ray is not installed. It needs Python 3.14 and a system that it is built for: or use --ray off"
+        )
     return ray
 
 
 @contextmanager
-def ray_pool(plan: Plan, address: str, workers: int | None) -> Iterator["RayPool"]:
+def ray_pool(plan: Plan, address: str, workers: int | None) -> Iterator[RayPool]:
     private = address == "local"
     homes = {name: os.environ[name] for name in ("HOME", "USERPROFILE") if private and name in os.environ}
     hint = " (from RAY_ADDRESS; --ray off runs here)" if address == os.environ.get("RAY_ADDRESS") else ""
@@ -238,7 +240,7 @@ class RayPool:
         text = debug_status(status, b"", address=self.ray.get_runtime_context().gcs_address)
         return "Pending:" in text and "(no pending nodes)" not in text
 
-    def start(self, memory: float) -> "RayHandle":
+    def start(self, memory: float) -> RayHandle:
         """A waiting actor is a request to the autoscaler, and one that cannot outlive the driver."""
         # Only when it matters, since a type of node that does not state its memory would never be chosen.
         ample = self._own_memory or memory <= self._memory_a_cpu
@@ -278,7 +280,7 @@ class RayPool:
             answer.add_done_callback(lambda done, asked=handles: _give_up_on(asked, done))
 
 
-def _give_up_on(handles: list["RayHandle"], stopped: Future[list[int]]) -> None:
+def _give_up_on(handles: list[RayHandle], stopped: Future[list[int]]) -> None:
     for handle in [] if stopped.exception() else handles:
         if handle.pid in stopped.result():
             with suppress(InvalidStateError):

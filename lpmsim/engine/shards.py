@@ -32,7 +32,7 @@ def parse_shard(text: str) -> tuple[int, int]:
     return int(found[1]), int(found[2])
 
 
-def take_share(plan: "Plan", index: int, count: int) -> Shards:
+def take_share(plan: Plan, index: int, count: int) -> Shards:
     """Limit a plan to the cells of one shard."""
     owners, seeds = _owners(plan, count), plan.study.seeds
     plan.share = owners == index - 1
@@ -43,7 +43,7 @@ def take_share(plan: "Plan", index: int, count: int) -> Shards:
     return Shards(design=design.hexdigest()[:16], rows=rows.tolist(), index=index)
 
 
-def _owners(plan: "Plan", count: int) -> np.ndarray:
+def _owners(plan: Plan, count: int) -> np.ndarray:
     """The shard of each cell, from 0: replicates x grid points.
 
     Whole replicates go round as far as they divide evenly, which is fair whatever the costs. The rest go,
@@ -63,7 +63,7 @@ def _owners(plan: "Plan", count: int) -> np.ndarray:
     return owners
 
 
-def _costs(plan: "Plan") -> np.ndarray:
+def _costs(plan: Plan) -> np.ndarray:
     """A cell's cost at each point: the bytes that its steps declare, beyond those for no nodes at all.
 
     Every shard must get the same figures, so nothing is timed, and they are rounded.

@@ -142,7 +142,7 @@ def _read_manifest(path: Path, parts: list[Path]) -> Manifest:
         return Manifest.model_validate(fields)
     except InputError:
         raise
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         raise InputError(f"{path} is damaged, or was not written by lpmsim") from None
 
 
@@ -194,7 +194,7 @@ def stored_run(folder: Path) -> tuple[Manifest | None, list[Part]]:
 
 
 @contextmanager
-def writing(folder: Path) -> Iterator["Store"]:
+def writing(folder: Path) -> Iterator[Store]:
     """Hold a folder, and first finish whatever an earlier writer left undone."""
     stored_run(folder)
     with holding(folder):
@@ -276,7 +276,7 @@ class Store:
             self.save(self.manifest)
         shutil.rmtree(self.folder / "pending", ignore_errors=True)
 
-    def rewrite(self, manifest: Manifest, pieces: Iterable["Piece"]) -> None:
+    def rewrite(self, manifest: Manifest, pieces: Iterable[Piece]) -> None:
         """Replace the manifest and all rows in one step, which a kill either precedes or cannot undo."""
         staged = self.folder / NEXT
         manifest = manifest.model_copy(update={"parts": {}, "format": FORMAT})

@@ -105,7 +105,7 @@ class _Slot:
     job: Job | None = None
     memory: int = 0  # bytes set aside for the job
     due: float = 0.0  # when the job should end
-    rival: "_Slot | None" = None  # a worker that runs the same job
+    rival: _Slot | None = None  # a worker that runs the same job
     named: bool = False  # the user has been told that the job is overdue
     raced: bool = False
     resident: float = math.inf  # the least bytes that it has held after a batch

@@ -99,7 +99,7 @@ class Sweep:
         retry_failed: bool = False,
         drop: Collection[str] = (),
         shard: str | None = None,
-    ) -> "Sweep":
+    ) -> Sweep:
         share = None if shard is None else parse_shard(shard)
         with compiling_ahead():
             plan, source = make_plan(study, overrides, drop), run_folder(study)

@@ -59,13 +59,13 @@ class Rows:
     numbers: np.ndarray
 
     @classmethod
-    def of(cls, rows: Sequence[Row]) -> "Rows":
+    def of(cls, rows: Sequence[Row]) -> Rows:
         cell, variant, status, reason, extras, numbers = zip(*rows, strict=True)
         keys = np.array(cell), np.array(variant, np.int16), np.array(status, np.int8)
         return cls(*keys, _texts(reason), _texts(extras), np.array(numbers, float, order="F"))
 
     @classmethod
-    def joined(cls, pieces: Sequence["Rows"]) -> "Rows":
+    def joined(cls, pieces: Sequence[Rows]) -> Rows:
         columns = zip(*(vars(rows).values() for rows in pieces), strict=True)
         return cls(
             *((pa.concat_arrays if isinstance(c[0], pa.Array) else np.concatenate)(c) for c in columns)
@@ -91,17 +91,17 @@ class Batch:
         """True for each variant that is wanted anywhere."""
         return np.asarray(self.wanted.any(axis=0))
 
-    def part(self, start: int, stop: int | None = None) -> "Batch":
+    def part(self, start: int, stop: int | None = None) -> Batch:
         return replace(self, cells=self.cells[start:stop], wanted=self.wanted[start:stop])
 
-    def without(self, cell: int, variants: Any) -> "Batch":
+    def without(self, cell: int, variants: Any) -> Batch:
         """All but some rows of one cell."""
         wanted = self.wanted.copy()
         wanted[np.ix_(self.cells == cell, variants)] = False
         kept = wanted.any(axis=1)
         return replace(self, cells=self.cells[kept], wanted=wanted[kept])
 
-    def only(self, cell: int, variant: int = MODEL) -> "Batch":
+    def only(self, cell: int, variant: int = MODEL) -> Batch:
         """One row, or for MODEL the whole cell."""
         one = self.part(index := int(np.argmax(self.cells == cell)), index + 1)
         return one if variant == MODEL else replace(one, wanted=np.arange(one.wanted.size)[None] == variant)

@@ -473,7 +473,7 @@ def _cells(values: Any, what: str = "labels") -> np.ndarray:
         words = [None if str(c) in ("nan", "None", "<NA>", "") else c for c in array.ravel().tolist()]
         try:
             array = np.array(["word"] if category else words, float)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             return np.array([cell if cell is None else str(cell) for cell in words], object)
     if np.isinf(numbers := np.ma.filled(array.astype(float), np.nan).ravel()).any():
         raise InputError(f"one of the {what} is infinite: use NaN for the unknown")

@@ -165,7 +165,7 @@ def parsing(form: str) -> Iterator[None]:
     """For a library's parser, which may raise anything on a damaged file."""
     try:
         yield
-    except (InputError, UnicodeDecodeError):
+    except InputError, UnicodeDecodeError:
         raise
     except Exception as error:
         raise InputError(f"not a valid {form} file ({str(error)[:200] or type(error).__name__})") from None
@@ -369,7 +369,11 @@ def _pajek(text: str) -> dict[str, Network]:
 
 
 def _pajek_cells(line: str) -> list[str]:
-    return [a or b for a, b in re.findall(r'"(.*?)"(?!\S)|(\S+)', line)] if '"' in line else line.split()
+    if '"' not in line:
+        return line.split()
+    # NetworkX writes a backslash before a quote or a backslash in a name, and Pajek does not.
+    cells = re.findall(r'"((?:[^"\\]|\\["\\])*+)"(?!\S)|"(.*?)"(?!\S)|(\S+)', line)
+    return [re.sub(r"\\(.)", r"\1", escaped) or quoted or bare for escaped, quoted, bare in cells]
 
 
 def _pajek_edges(network: Network, kind: str, heading: str, rows: list[list[str]], first_mode: int) -> None:

@@ -208,21 +208,21 @@ class Table:
         refuse(np.isinf(values := flags(cells.cast(pa.float64(), safe=False))), "is too large a number")
         return values
 
-    def where(self, kept: np.ndarray) -> "Table":
+    def where(self, kept: np.ndarray) -> Table:
         if kept.all():
             return self
         columns = [column.filter(kept) for column in self.columns]
         return replace(self, columns=columns, lines=_array(self.lines)[kept])
 
-    def starting(self, row: int) -> "Table":
+    def starting(self, row: int) -> Table:
         return replace(self, columns=[column[row:] for column in self.columns], lines=self.lines[row:])
 
-    def skipping(self, rows: int) -> "Table":
+    def skipping(self, rows: int) -> Table:
         """Without its first rows, such as a title, and with a note that says so."""
         note = f"skipped {counted(rows, 'row')} from {self.quote(0)}"
         return replace(self.starting(rows), notes=[*self.notes, note]) if rows else self
 
-    def under(self, row: int) -> "Table":
+    def under(self, row: int) -> Table:
         """The rows below `row`, which is their header. Copies of it, as in joined files, are dropped."""
         header, body = self.row(row), self.skipping(row).starting(1)
         copies = np.full(len(body), not all_numbers(header))
@@ -230,7 +230,7 @@ class Table:
             copies &= copies.any() and pc.equal(column, title).to_numpy()
         return replace(body.where(~copies), header=header).trimmed()
 
-    def without_header(self, first: int, known: object) -> "Table":
+    def without_header(self, first: int, known: object) -> Table:
         """The rows from `first` on, titled by a comment above them that has `known` titles or separators."""
         body = self.skipping(first)
         fits = len(self.comment) == len(self.columns) and not matching(list(self.comment), NUMBER).any()
@@ -242,7 +242,7 @@ class Table:
         for column in self.columns[last + 1 :]:
             self.refuse(filled(column), "has more cells than the header. Quote any that holds the separator")
 
-    def trimmed(self) -> "Table":
+    def trimmed(self) -> Table:
         """Without empty rows, and without columns that have neither cells nor a title."""
         titles, kept, used = self.header or [""] * len(self.columns), [], np.zeros(len(self), bool)
         for at, column in enumerate(self.columns):

@@ -130,7 +130,7 @@ def _by_spread(graph: Graph) -> Embedding:
     return Embedding(np.hstack([refined, scale * further]), hops.groups)
 
 
-def _overtakes(rival: "Climb", best: "Climb", least_gain: float) -> bool:
+def _overtakes(rival: Climb, best: Climb, least_gain: float) -> bool:
     """Whether `rival` ends `least_gain` ahead. The race stops as soon as that is plain."""
     for steps in _CHECKPOINTS:
         rival.advance_to(steps)

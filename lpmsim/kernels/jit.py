@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache, partial, wraps
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -26,10 +26,6 @@ from threadpoolctl import ThreadpoolController
 from lpmsim.kernels.cache import KernelCache, turn_to_write
 from lpmsim.machine import cache_folder, usable_cpus
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
 # What lets sums vectorise. The full `fastmath=True` would also make `isnan` return False.
 _REORDERING = ("arcp", "contract", "nsz", "reassoc")
 _FLAGS = {"error_model": "numpy", "no_cfunc_wrapper": True}
@@ -39,22 +35,22 @@ _under_way: list[object] = []  # the kernel that is being compiled, and those th
 _blas_lock, _blas_users, _blas_limits = threading.Lock(), list[None](), list[Any]()
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile with strict floating-point arithmetic."""
     return _compiled(function, ())
 
 
-def fast_kernel(function: Function) -> Function:
+def fast_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile with leave to reorder sums. Results still repeat exactly on one kind of CPU."""
     return _compiled(function, _REORDERING)
 
 
-def inline(function: Function) -> Function:
+def inline[Function: Callable[..., Any]](function: Function) -> Function:
     """A helper that only kernels call. It is compiled into each, under that kernel's arithmetic."""
     return cast(Function, register_jitable(forceinline=True, **_FLAGS)(function))
 
 
-def _compiled(function: Function, fastmath: tuple[str, ...]) -> Function:
+def _compiled[Function: Callable[..., Any]](function: Function, fastmath: tuple[str, ...]) -> Function:
     if numba.config.DISABLE_JIT:
         return _interpreted(function)
     dispatcher = numba.njit(nogil=True, fastmath=set(fastmath) or False, **_FLAGS)(function)
@@ -87,7 +83,7 @@ def _compile_another() -> bool:
     return len(_under_way) == 1 and compile_one()
 
 
-def _interpreted(function: Function) -> Function:
+def _interpreted[Function: Callable[..., Any]](function: Function) -> Function:
     """As in compiled code, integers wrap round and a division by zero is no error."""
 
     @wraps(function)
@@ -143,7 +139,7 @@ def threads() -> int:
     return min(usable_cpus(), int(limit)) if limit.isdecimal() and int(limit) else usable_cpus()
 
 
-def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+def in_threads[Item, Result](function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """`function` of each item, in order, on every core. Kernels and NumPy's large operations run at once.
 
     Split work by its size, never by the number of cores: then results do not depend on that number.

@@ -4,7 +4,7 @@ import inspect
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, fields
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import Field
@@ -13,7 +13,6 @@ from lpmsim.core.declarations import NonNegative, Probability, Values
 from lpmsim.core.graph import Graph
 from lpmsim.models.latent import checked_function
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 Noise = Literal["gaussian", "laplace", "student"]
 Effect = Annotated[float, Field(ge=-1e6, le=1e6)]
 Signal = Callable[..., np.ndarray] | None
@@ -41,7 +40,7 @@ class Labelling:
     peer_effect: Annotated[float, Field(ge=-0.99, le=0.99)] = 0.0
 
     @classmethod
-    def among(cls, parameters: Values) -> "Labelling":
+    def among(cls, parameters: Values) -> Labelling:
         return cls(**{name: parameters[name] for name in LABEL_PARAMETERS if name in parameters})
 
     @property
@@ -81,7 +80,7 @@ class Labelling:
 LABEL_PARAMETERS = tuple(each.name for each in fields(Labelling))
 
 
-def takes_label_parameters(model: Function) -> Function:
+def takes_label_parameters[Function: Callable[..., Any]](model: Function) -> Function:
     """Spell out a model's `**labelling` in its signature, where studies look for parameters."""
     signature = inspect.signature(model)
     own = [each for each in signature.parameters.values() if each.kind is not each.VAR_KEYWORD]

@@ -47,7 +47,7 @@ def find_module(top: str) -> ModuleSpec | None:
     """Where the caller would import a top-level name from. Nothing is imported."""
     try:
         return importlib.util.find_spec(top)
-    except (ImportError, ValueError):
+    except ImportError, ValueError:
         return None
 
 

@@ -35,7 +35,7 @@ class Component:
         self._loaded: dict[str, Callable[..., Any]] = {}
 
     @classmethod
-    def named(cls, name: Any, table: dict[str, str], kind: str, sources: Sources) -> "Component":
+    def named(cls, name: Any, table: dict[str, str], kind: str, sources: Sources) -> Component:
         if callable(name):
             function = as_function(name, getattr(name, "__name__", kind))
             return cls(getattr(function, "__name__", kind), function, sources, plugin=True)

@@ -76,7 +76,7 @@ def parsed(source: bytes | str) -> ast.Module | None:
     try:
         with warnings.catch_warnings(action="ignore"):
             return ast.parse(source)
-    except (SyntaxError, ValueError):
+    except SyntaxError, ValueError:
         return None
 
 
@@ -441,7 +441,7 @@ def global_names(code: CodeType) -> tuple[set[Dotted], set[str]]:
     for steps in map(_steps, nested_code(code)):
         for at, step in enumerate(steps):
             if step.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
-                dots = takewhile(lambda x: x.opname in ("LOAD_ATTR", "LOAD_METHOD"), steps[at + 1 :])
+                dots = takewhile(lambda x: x.opname == "LOAD_ATTR", steps[at + 1 :])
                 names.add((step.argval, *(dot.argval for dot in dots)))
             elif step.opname == "IMPORT_NAME":
                 modules.add("" if steps[at - 2].argval else step.argval)
@@ -488,6 +488,6 @@ def _instructions(code: CodeType) -> list[str]:
             value = bisect_left(offsets, value)
         elif isinstance(value, (CodeType, frozenset)):
             value = _instructions(value) if isinstance(value, CodeType) else sorted(map(ascii, value))
-        listing.append(f"{step.opname.replace('LOAD_METHOD', 'LOAD_ATTR')} {value!a}")
+        listing.append(f"{step.opname} {value!a}")
     handlers = vars(dis.Bytecode(code))["exception_entries"]
     return [*listing, ascii([[bisect_left(offsets, at) for at in handler[:3]] for handler in handlers])]

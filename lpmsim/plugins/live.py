@@ -20,6 +20,7 @@ import re
 import sys
 import types
 import typing
+from annotationlib import Format, get_annotations
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -59,7 +60,8 @@ _PLAIN = (type(None), bool, float, complex, str, bytes)
 # What a class makes for itself, or what does not affect its behaviour.
 _NOT_COPIED = re.compile(
     r"_abc_impl|__(dict|weakref|module|doc|slots|slotnames|firstlineno|static_attributes|abstractmethods"
-    r"|annotations|match_args|dataclass_fields|dataclass_params|orig_bases|parameters|replace)__"
+    r"|annotations|annotate_func|annotations_cache|match_args|dataclass_fields|dataclass_params|orig_bases"
+    r"|parameters|replace)__"
 )
 _FIELD_SETTINGS = ("default", "default_factory", "init", "repr", "hash", "compare", "kw_only")
 _DATACLASS_SETTINGS = ("init", "repr", "eq", "order", "unsafe_hash", "frozen")
@@ -191,8 +193,7 @@ class Restorer(pickle.Unpickler):
     def new_class(self, kind: type, name: str, bases: Any, body: dict[str, Any]) -> type:
         made = types.new_class(name, bases, {"metaclass": kind}, lambda namespace: namespace.update(body))
         made = self._importable(made, name)
-        if sys.version_info >= (3, 13):  # as a class statement would; `jitclass` expects them
-            made.__firstlineno__, made.__static_attributes__ = 1, ()
+        made.__firstlineno__, made.__static_attributes__ = 1, ()  # as a class statement would, for `jitclass`
         return made
 
     def named_tuple(self, name: str, fields: list[str], defaults: list[Any]) -> type:
@@ -341,7 +342,7 @@ class _Capturer(cloudpickle.Pickler):
         attributes = dict(sorted(vars(function).items())) | {
             "__defaults__": function.__defaults__,
             "__kwdefaults__": function.__kwdefaults__,
-            "__annotations__": _Aside(_annotations(function)),
+            "__annotations__": _Aside(declarations.annotations_of(function)),
         }
         cells = function.__closure__
         for name, cell in zip(function.__code__.co_freevars, cells or (), strict=True):
@@ -403,10 +404,11 @@ class _Capturer(cloudpickle.Pickler):
             members: Mapping[str, enum.Enum] = cls.__members__
             attributes, body = written, {name: member.value for name, member in members.items()}
         arguments = type(cls), cls.__name__, own.get("__orig_bases__", cls.__bases__), body
-        attributes["__annotations__"] = _Aside(inspect.get_annotations(cls))
+        resolved, names = declarations.annotations_of(cls), get_annotations(cls, format=Format.FORWARDREF)
+        attributes["__annotations__"] = _Aside({name: resolved.get(name, Any) for name in names})
         if "__dataclass_params__" not in own:
             return Restorer.new_class, arguments, (attributes, []), None, None, Restorer.fill
-        fields = [each for each in dataclasses.fields(cls) if each.name in inspect.get_annotations(cls)]
+        fields = [each for each in dataclasses.fields(cls) if each.name in names]
         settings = [(each.name, _settings(each, _FIELD_SETTINGS)) for each in fields]
         state = attributes, settings, _settings(cls.__dataclass_params__, _DATACLASS_SETTINGS)
         return Restorer.new_class, arguments, state, None, None, Restorer.fill_dataclass
@@ -457,14 +459,6 @@ class _Capturer(cloudpickle.Pickler):
             if kind.__module__ in sys.modules and (name := self._objects_in(kind.__module__).get(id(value))):
                 return Restorer.library, (kind.__module__, name)
         return None
-
-
-def _annotations(function: FunctionType) -> dict[str, Any]:
-    """Evaluated now, since the names in them are not copied."""
-    try:
-        return typing.get_type_hints(function, include_extras=True)
-    except (NameError, TypeError, SyntaxError, AttributeError):
-        return function.__annotations__
 
 
 def _is_generated(member: Any) -> bool:

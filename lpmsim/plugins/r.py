@@ -459,7 +459,7 @@ def _ask(request: dict[str, Any], attached: tuple[str, ...]) -> Any:
                     _sessions[key] = _Session()
                     _sessions[key].start()
                 return _sessions[key].ask(request)
-            except (RError, NotApplicable, TypeError):
+            except RError, NotApplicable, TypeError:
                 raise
             except EOFError:
                 status = _sessions[key].process.wait()

@@ -26,6 +26,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from lpmsim.core.declarations import annotations_of, signature_of
 from lpmsim.core.errors import InputError, describe_exception, unknown
 from lpmsim.plugins import (
     CODE_SUFFIXES,
@@ -69,13 +70,13 @@ class Bundle:
     files: dict[str, bytes]  # by relative path
 
     @classmethod
-    def of_folder(cls, folder: Path) -> "Bundle":
+    def of_folder(cls, folder: Path) -> Bundle:
         paths = [path for path in folder.rglob("*") if path.is_file()]
         names = {path.relative_to(folder).as_posix(): path for path in paths}
         return cls({name: path.read_bytes() for name, path in names.items() if not _LITTER.search(name)})
 
     @classmethod
-    def of_data(cls, path: Path) -> "Bundle":
+    def of_data(cls, path: Path) -> Bundle:
         if not path.is_file():
             raise InputError(f"{path}: no such file")
         if path.stat().st_size > MAX_DATA_BYTES:
@@ -83,7 +84,7 @@ class Bundle:
         return cls({path.name: path.read_bytes()})
 
     @classmethod
-    def of_code(cls, paths: Iterable[tuple[str, Path | None]]) -> "Bundle":
+    def of_code(cls, paths: Iterable[tuple[str, Path | None]]) -> Bundle:
         """From each file's name in the bundle and its place, or None for an empty one."""
         files, size = {}, 0
         for name, path in paths:
@@ -275,10 +276,11 @@ def as_function(found: Any, name: str) -> Callable[..., Any]:
     def function(*arguments: Any, **options: Any) -> Any:
         return found(*arguments, **options)
 
-    signature, fixed = inspect.signature(found, eval_str=True), found.keywords if inner is not found else {}
+    signature, fixed = signature_of(found), found.keywords if inner is not found else {}
     kept = [each for each in signature.parameters.values() if each.name not in fixed]
     function.__name__ = name
-    function.__annotations__ = {x.name: x.annotation for x in kept if x.annotation is not x.empty}
+    written = inspect.unwrap(inner) if inspect.isroutine(inspect.unwrap(inner)) else type(inner).__call__
+    function.__annotations__ = annotations_of(written)
     traits = getattr(found, "lpmsim_traits", None) or getattr(inner, "lpmsim_traits", None)
     vars(function).update(__signature__=signature.replace(parameters=kept), lpmsim_traits=traits)
     return function

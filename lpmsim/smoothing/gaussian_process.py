@@ -74,7 +74,7 @@ def gaussian_process(
     return unit * ((evidence_weights(evidence.T)[0] * values.T).sum(1) - others_mean)
 
 
-def _stretched(fit: "FamilyFit", sites: "Sites") -> "FamilyFit":
+def _stretched(fit: FamilyFit, sites: Sites) -> FamilyFit:
     """Labels may vary along some directions only: stretch those, if the evidence pays for it."""
     d = len(fit.basis.metric)
     for _ in range(_STRETCHES if d > 1 else 0):

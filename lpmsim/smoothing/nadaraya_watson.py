@@ -79,7 +79,7 @@ class Labels(NamedTuple):
     centre: float
 
     @classmethod
-    def of(cls, labels: np.ndarray) -> "Labels":
+    def of(cls, labels: np.ndarray) -> Labels:
         """From labels with NaN for the unknown."""
         centred, known = np.array(labels, float), np.empty(len(labels))
         return cls(known, centred, centre_labels(centred, known))

@@ -22,7 +22,7 @@ class Folds(NamedTuple):
     centred: np.ndarray  # n x columns: training labels less their mean, and 0 elsewhere
 
     @classmethod
-    def of(cls, labels: np.ndarray, rng: np.random.Generator) -> "Folds":
+    def of(cls, labels: np.ndarray, rng: np.random.Generator) -> Folds:
         """Deal the known labels, those that are not NaN, into folds at random."""
         known = ~np.isnan(labels)
         fold_of = np.full(len(labels), FOLDS)
@@ -30,7 +30,7 @@ class Folds(NamedTuple):
         trains = (known[:, None] & (fold_of[:, None] != np.arange(FOLDS + 1))).astype(float)
         return cls(fold_of, trains, *_centred(labels, trains))
 
-    def with_labels(self, labels: np.ndarray) -> "Folds":
+    def with_labels(self, labels: np.ndarray) -> Folds:
         """The same folds for other values at the same nodes."""
         return Folds(self.fold_of, self.trains, *_centred(labels, self.trains))
 

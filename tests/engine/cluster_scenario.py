@@ -25,7 +25,7 @@ def actors(node):
 def busy(node):
     try:
         return [actor for actor in actors(node) if "run" in actor.cmdline()[0]]
-    except (psutil.NoSuchProcess, IndexError):
+    except psutil.NoSuchProcess, IndexError:
         return []
 
 

@@ -203,20 +203,23 @@ assert "ray" not in lpmsim.machine.environment()
 def test_ray_is_required_only_where_it_has_a_wheel(system, cpu, has_ray):
     listed = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["dependencies"]
     [ray] = [requirement for requirement in map(Requirement, listed) if requirement.name == "ray"]
-    assert ray.marker.evaluate({"sys_platform": system, "platform_machine": cpu}) == has_ray
+    platform = {"sys_platform": system, "platform_machine": cpu}
+    assert ray.marker.evaluate(platform | {"python_version": "3.14"}) == has_ray
+    assert not ray.marker.evaluate(platform | {"python_version": "3.15"})
 
 
 @posix
 def test_the_environment_script_passes_over_an_old_python(tmp_path):
     programs, checkout = tmp_path / "bin", tmp_path / "checkout"
     old, new = "exit 1", f'[ "$1" = -c ] || {{ echo "$@" > {tmp_path}/made; exit 7; }}'
-    fakes = {programs / "python3": old, checkout / ".venv/bin/python": old, programs / "python3.12": new}
-    fakes |= {programs / f"python3.{minor}": old for minor in (11, 13, 14)}
+    fakes = {programs / "python3": old, checkout / ".venv/bin/python": old, programs / "python3.15": new}
+    fakes[programs / "python3.14"] = old
     fakes[checkout / "scripts/with-environment"] = (ROOT / "scripts/with-environment").read_text()
     for path, text in fakes.items():
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(f"#!/bin/sh\n{text}\n")
         path.chmod(0o755)
+    (checkout / ".python-version").write_text("3.14\n")
     path = os.pathsep.join([str(programs), os.defpath])
     assert (
         subprocess.run([checkout / "scripts/with-environment", "", "true"], env={"PATH": path}).returncode

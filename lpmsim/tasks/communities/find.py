@@ -59,7 +59,7 @@ def answer_for(graph: Graph, estimator: Estimator, seed: int, options: dict[str,
     return run_estimator("communities", estimator, (graph,), options, seed)
 
 
-def community_table(graph: Graph, answer: Any) -> "pa.Table":
+def community_table(graph: Graph, answer: Any) -> pa.Table:
     """Each node's name and community and, from a fitted model, its membership probabilities."""
     import pyarrow as pa
 
@@ -88,7 +88,7 @@ def summary_of(graph: Graph, classes: np.ndarray) -> str:
 
 
 def draw_classes(
-    figure: "FigureBase", graph: Graph, classes: np.ndarray, true: np.ndarray | None = None
+    figure: FigureBase, graph: Graph, classes: np.ndarray, true: np.ndarray | None = None
 ) -> None:
     """The graph laid out by class, beside its adjacency matrix sorted by class. Colours show any truth."""
     network, matrix = figure.subplots(1, 2)
@@ -97,7 +97,7 @@ def draw_classes(
     _draw_matrix(matrix, graph, classes)
 
 
-def _draw_network(axes: "Axes", graph: Graph, classes: np.ndarray, colours: np.ndarray) -> None:
+def _draw_network(axes: Axes, graph: Graph, classes: np.ndarray, colours: np.ndarray) -> None:
     """Each class is a disc on a ring, and a node leans towards the classes of its neighbours."""
     from matplotlib import colormaps
     from matplotlib.collections import LineCollection
@@ -132,7 +132,7 @@ def _draw_network(axes: "Axes", graph: Graph, classes: np.ndarray, colours: np.n
     axes.set_axis_off()
 
 
-def _draw_matrix(axes: "Axes", graph: Graph, classes: np.ndarray) -> None:
+def _draw_matrix(axes: Axes, graph: Graph, classes: np.ndarray) -> None:
     """A pixel is the density of its pairs. There are few enough pixels for most to hold an edge."""
     n = graph.n
     pixels = n if n <= 150 else int(np.clip(math.sqrt(graph.edges), 50, min(n, _MOST_PIXELS)))

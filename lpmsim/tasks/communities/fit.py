@@ -145,7 +145,7 @@ class BlockFit:
     __repr__ = short_repr
 
     @classmethod
-    def by_size(cls, memberships: np.ndarray, weights: np.ndarray, rates: np.ndarray) -> "BlockFit":
+    def by_size(cls, memberships: np.ndarray, weights: np.ndarray, rates: np.ndarray) -> BlockFit:
         classes = memberships.argmax(axis=1)
         order = np.argsort(-np.bincount(classes, minlength=len(rates)), kind="stable")
         return cls(np.argsort(order)[classes], memberships[:, order], weights, rates[np.ix_(order, order)])

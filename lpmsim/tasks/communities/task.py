@@ -76,7 +76,7 @@ def communities(sample: Sample, rng: np.random.Generator) -> Trial:
     )
 
 
-def _draw(graph: Graph, true: np.ndarray, answer: Any, figure: "FigureBase") -> None:
+def _draw(graph: Graph, true: np.ndarray, answer: Any, figure: FigureBase) -> None:
     from lpmsim.tasks.communities.find import draw_classes
 
     draw_classes(figure, graph, checked_classes(answer, graph.n), true)

@@ -96,7 +96,7 @@ class Fold(NamedTuple):
     weights: np.ndarray
 
     @classmethod
-    def hiding(cls, graph: Graph, hidden: np.ndarray, rng: np.random.Generator) -> "Fold":
+    def hiding(cls, graph: Graph, hidden: np.ndarray, rng: np.random.Generator) -> Fold:
         seen, share = without(graph, hidden), len(hidden) / graph.edges
         uniform = np.array([math.ceil(share * graph.n**2), 0, 0])
         counts = min(uniform, _NON_EDGES * len(hidden) + np.array([_ENOUGH_PAIRS, 0, 0]), key=np.sum)
@@ -118,7 +118,7 @@ def _folds(graph: Graph, rng: np.random.Generator) -> list[Fold]:
     return [Fold.hiding(graph, edges[part], rng) for part in rng.choice(graph.edges, (count, size), False)]
 
 
-def _validated(graph: Graph, rng: np.random.Generator) -> tuple[dict[Member, float], "Members"]:
+def _validated(graph: Graph, rng: np.random.Generator) -> tuple[dict[Member, float], Members]:
     """Each member's weight, and the members of the first fold."""
     _progress.info("hiding edges")
     folds = _folds(graph, rng)
@@ -141,7 +141,7 @@ def _validated(graph: Graph, rng: np.random.Generator) -> tuple[dict[Member, flo
     return weights, members[0]
 
 
-def _may_have_positions(members: "Members", weights: dict[Member, float]) -> bool:
+def _may_have_positions(members: Members, weights: dict[Member, float]) -> bool:
     """Not if a clear spectrum has no second positive eigenvalue, or a few blocks explain all that it has."""
     if 2 * members.graph.edges < _CLEAR_DEGREE * members.graph.n:
         return True
@@ -176,7 +176,7 @@ def stacked(
 class Members:
     """The fits to one graph, and what they share. Those of an `earlier` graph, if given, are their starts."""
 
-    def __init__(self, graph: Graph, rng: np.random.Generator, earlier: "Members | None" = None) -> None:
+    def __init__(self, graph: Graph, rng: np.random.Generator, earlier: Members | None = None) -> None:
         self.graph, self.earlier, self._rng = graph, earlier, rng
         # On a large graph, a second search for classes would find the same.
         self._warm_labels = earlier.labels if earlier and graph.n > LARGE_NODES else []
@@ -298,7 +298,7 @@ class LatentMatrix(FactoredMatrix):
     @classmethod
     def fitted(
         cls, graph: Graph, positions: np.ndarray, groups: np.ndarray, rng: np.random.Generator
-    ) -> "LatentMatrix":
+    ) -> LatentMatrix:
         """With the decreasing link that best fits the pairs of all nodes, or of enough of them."""
         from scipy.optimize import isotonic_regression
 

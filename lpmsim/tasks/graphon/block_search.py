@@ -120,9 +120,7 @@ class Spectrum(NamedTuple):
     margin: float  # the factor by which they may pass it, the more the sparser the graph
 
     @classmethod
-    def of(
-        cls, graph: Graph, rng: np.random.Generator, most: int = _DIMENSIONS, least: int = 8
-    ) -> "Spectrum":
+    def of(cls, graph: Graph, rng: np.random.Generator, most: int = _DIMENSIONS, least: int = 8) -> Spectrum:
         """From `least` to `most` of them, or fewer than `most` on a very small or a very large graph."""
         most = int(min(most, max(4, min(graph.n // 4, math.sqrt(_SPECTRUM_WORK / graph.n)))))
         matrix, scale = scaled_adjacency(graph)
@@ -213,7 +211,7 @@ class Partition(NamedTuple):
         deviance = bernoulli_cost(self.edges, pair_counts(self.sizes)) / 2
         return deviance + _LEVEL_COST * self.k**2 + label_cost(self.sizes)
 
-    def joining(self, kept: int, dropped: int) -> "Partition":
+    def joining(self, kept: int, dropped: int) -> Partition:
         """With class `dropped` inside the lower class `kept`."""
         renamed = np.arange(self.k, dtype=np.int32)
         renamed[dropped], renamed[dropped + 1 :] = kept, renamed[dropped:-1].copy()

@@ -68,7 +68,7 @@ def estimate_matrix(
         raise InputError("the matrix has masked entries")
     try:
         values = np.asarray(matrix, float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError("the matrix should be a dense array of numbers") from None
     if values.ndim != 2 or values.size == 0:
         raise InputError(f"the matrix should have rows and columns, not the shape {values.shape}")
@@ -122,7 +122,7 @@ def _arrays(fit: GraphonFit) -> dict[str, Any]:
     return {name: array for name, array in found.items() if isinstance(array, np.ndarray)}
 
 
-def sorted_matrices(fit: GraphonFit, graph: Graph, title: str) -> "Figure":
+def sorted_matrices(fit: GraphonFit, graph: Graph, title: str) -> Figure:
     """The graph beside its estimate, both in the fit's order. A pixel is the mean over its pairs."""
     from lpmsim.core.figures import new_figure, plain
 
@@ -156,7 +156,7 @@ def pixel_means(matrix: Matrix, rows: np.ndarray, columns: np.ndarray, graph: bo
 
 
 def draw_matrices(
-    figure: "FigureBase", pictures: dict[str, np.ndarray], shape: tuple[int, ...], graph: bool
+    figure: FigureBase, pictures: dict[str, np.ndarray], shape: tuple[int, ...], graph: bool
 ) -> None:
     """Two pictures of one matrix, on the second one's colour scale. NaN is left blank."""
     last = list(pictures.values())[-1]

@@ -98,7 +98,7 @@ class Mixture(FactoredMatrix):
         return self._sum([term.between(rows, columns) for term in self.terms])
 
     def _sum(self, values: list[np.ndarray]) -> np.ndarray:
-        return np.minimum(sum(map(np.multiply, self.weights, values)), 1.0)
+        return np.minimum(sum(map(np.multiply, self.weights, values, strict=True)), 1.0)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -129,7 +129,7 @@ class GraphonFit:
     extras: dict[str, float] = field(default_factory=dict)
 
     @classmethod
-    def of_blocks(cls, blocks: BlockMatrix) -> "GraphonFit":
+    def of_blocks(cls, blocks: BlockMatrix) -> GraphonFit:
         """The fit whose estimate is this block matrix."""
         extras: dict[str, float] = {} if blocks.columns is None else {"l": blocks.levels.shape[1]}
         return cls(blocks, partition=blocks, extras=extras)

@@ -166,7 +166,7 @@ def _scored_entries(matrix: Matrix, diagonal: bool) -> np.ndarray:
     return entries.ravel() if diagonal else entries[rows[:, None] != columns]
 
 
-def _draw(fit: GraphonFit, sample: Sample, truth: Matrix, figure: "FigureBase") -> None:
+def _draw(fit: GraphonFit, sample: Sample, truth: Matrix, figure: FigureBase) -> None:
     """The truth beside the estimate, both in the order of the true classes or positions."""
     from lpmsim.tasks.graphon.estimate import draw_matrices, pixel_means
 

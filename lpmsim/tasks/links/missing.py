@@ -73,7 +73,7 @@ def _numbered(graph: Graph, pairs: Any) -> np.ndarray:
                 raise ValueError
             names = [name for first, second in rows for name in (first, second)]
             hash(tuple(names))
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise InputError("pairs should be m x 2 nodes, as in [(0, 5), (2, 7)]") from None
         whole = all(isinstance(name, int | np.integer) for name in names)
         if whole and _are_numbers(np.reshape(names, (-1, 2)), graph):
@@ -99,7 +99,7 @@ def _scores(graph: Graph, pairs: np.ndarray, estimator: Estimator, seed: int, op
 
 def missing_links(
     graph: Any, top: int = 20, estimator: Estimator = "auto", seed: int = 0, **options: Any
-) -> "pa.Table":
+) -> pa.Table:
     """The likeliest edges that the graph lacks, best first, as a table of `source`, `target` and `score`.
 
     graph: a Graph, or anything that `as_graph` takes.
@@ -211,7 +211,7 @@ def cross_validated(graph: Graph, estimator: str, seed: int, options: dict[str, 
     return Validation(edges, len(folds), means)
 
 
-def listing(table: "pa.Table") -> str:
+def listing(table: pa.Table) -> str:
     """The table of `missing_links` for a terminal."""
     from lpmsim.core.text import Column, aligned
 

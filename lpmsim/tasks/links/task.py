@@ -133,7 +133,7 @@ def checked_scores(answer: Any, count: int) -> np.ndarray:
     """An estimator's answer as one float for each pair. Infinities can be ranked, but NaN cannot."""
     try:
         scores = np.asarray(answer, float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(
             f"the estimator returned {type(answer).__name__}, not a score for each pair"
         ) from None
@@ -161,7 +161,7 @@ def _counts_from_the_top(outcomes: np.ndarray, scores: np.ndarray) -> tuple[np.n
     return np.bincount(level, outcomes).cumsum(), np.bincount(level, 1 - outcomes).cumsum()
 
 
-def _draw(outcomes: np.ndarray, scores: np.ndarray, figure: "FigureBase") -> None:
+def _draw(outcomes: np.ndarray, scores: np.ndarray, figure: FigureBase) -> None:
     metrics = ranking_metrics(outcomes, scores)
     if not metrics:
         raise InputError("this graph has no hidden edge, or no non-edge, so there is no curve to draw")

@@ -146,7 +146,7 @@ class PredictionReport:
         table = aligned([*columns, Column("", ["", *roles], False)])
         return "\n".join([f"Cross-validated on {labels:,} labels:", table, *self.notes])
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         """The graph coloured by its known labels, beside the same graph coloured by the predictions."""
         return _drawn(self._data, self.table["prediction"].to_numpy(), self.scores["estimator"][0].as_py())
 
@@ -346,7 +346,7 @@ def _notes(data: Labelled, estimates: np.ndarray, original: np.ndarray) -> list[
     return notes
 
 
-def _drawn(data: Labelled, predictions: np.ndarray, name: str) -> "Figure":
+def _drawn(data: Labelled, predictions: np.ndarray, name: str) -> Figure:
     from matplotlib.collections import LineCollection
     from matplotlib.colors import Normalize
 

@@ -118,7 +118,7 @@ def checked_intervals(prediction: Prediction, n: int) -> tuple[np.ndarray, np.nd
 def _for_each_node(values: Any, n: int, name: str) -> np.ndarray:
     try:
         array = np.asarray(values, float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(f"the {name} should be {n} numbers, not this {type(values).__name__}") from None
     if array.shape != (n,):
         raise InputError(f"the {name} have shape {array.shape}: they should be ({n},)")
@@ -221,7 +221,7 @@ class Scorer:
             metrics["brier"] = float(np.mean((estimates[exists].clip(0, 1) - labels) ** 2))
         return metrics
 
-    def draw(self, answer: Any, figure: "FigureBase") -> None:
+    def draw(self, answer: Any, figure: FigureBase) -> None:
         """Predictions against the truth, and any recovered positions or distances against the true ones."""
         prediction, sample = as_prediction(answer), self._sample
         left, right = figure.subplots(1, 2)
@@ -333,9 +333,7 @@ def _checked_distances(distances: np.ndarray | None, n: int) -> np.ndarray:
     return distances
 
 
-def _draw_recovery(
-    axes: "Axes", prediction: Prediction, truth: np.ndarray, circular: bool, node: int
-) -> None:
+def _draw_recovery(axes: Axes, prediction: Prediction, truth: np.ndarray, circular: bool, node: int) -> None:
     if prediction.positions is None:
         true_distances = distances_between(truth, truth[node], circular)
         distances = _checked_distances(prediction.distances, len(truth))
@@ -366,7 +364,7 @@ def _draw_recovery(
         axes.set_title(f"largest component: {len(truth):,} of {len(prediction.positions):,} nodes")
 
 
-def _against(axes: "Axes", truth: np.ndarray, found: np.ndarray, x_label: str, y_label: str) -> None:
+def _against(axes: Axes, truth: np.ndarray, found: np.ndarray, x_label: str, y_label: str) -> None:
     _dots(axes, truth, found)
     if len(truth):
         axes.axline((truth[0], truth[0]), slope=1, color="0.4", linewidth=0.8)
@@ -374,7 +372,7 @@ def _against(axes: "Axes", truth: np.ndarray, found: np.ndarray, x_label: str, y
 
 
 def _dots(
-    axes: "Axes", x: np.ndarray, y: np.ndarray, marker: str = "o", color: str = "C0", **style: Any
+    axes: Axes, x: np.ndarray, y: np.ndarray, marker: str = "o", color: str = "C0", **style: Any
 ) -> None:
     some = slice(None, None, len(x) // MOST_POINTS_DRAWN + 1)
     axes.plot(x[some], y[some], marker, color=color, markersize=2.5, alpha=0.7, **style)
