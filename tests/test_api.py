@@ -37,6 +37,14 @@ def test_a_public_function_explains_its_parameters_and_returns_a_public_type(nam
         assert returned.__name__ in PUBLIC
 
 
+@pytest.mark.parametrize("name", PUBLIC)
+def test_signatures_can_be_read_by_other_tools(name):
+    value = getattr(lpmsim, name)
+    for function in filter(inspect.isfunction, [value, *vars(value).values()]):
+        if not function.__name__.startswith("_") or function.__name__ == "__init__":
+            assert inspect.signature(function).parameters is not None
+
+
 def test_the_machinery_names_no_metric_or_estimator():
     for package in ("engine", "analysis", "plugins"):
         for path in (Path(lpmsim.__file__).parent / package).glob("*.*"):

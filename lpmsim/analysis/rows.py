@@ -143,7 +143,7 @@ class MetricRows:
         """How many seeds were tried at a grid point: "20 seeds", or "20 to 500 seeds"."""
         tried = np.bincount(self.entry)
         fewest = f"{tried.min():,} to " if tried.min() < tried.max() else ""
-        return fewest + counted(tried.max(), "seed")
+        return fewest + counted(int(tried.max()), "seed")
 
     def losses(self) -> str:
         return ", ".join(

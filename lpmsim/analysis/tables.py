@@ -346,7 +346,7 @@ def _headed(axes: list[Column]) -> tuple[list[str], list[Column]]:
         for cells in zip(*(axis.cells for axis in axes), strict=True)
     ]
     texts = [", ".join(line[:-1]) for line in lines]
-    headings = ["" if text == before else text for before, text in zip(["", *texts], texts, strict=True)]
+    headings = ["" if text == before else text for before, text in zip(["", *texts], texts, strict=False)]
     last = Column("", ["".join(line[-1:]) for line in lines], False)
     return headings, [axes[-1] if all(axes[-1].cells) else last]
 
@@ -354,7 +354,7 @@ def _headed(axes: list[Column]) -> tuple[list[str], list[Column]]:
 def _without_repeats(axes: list[Column]) -> list[Column]:
     """A value is printed where it, or one to its left, changes. The last axis is always printed."""
     lines = list(zip(*(axis.cells for axis in axes), strict=True))
-    pairs = list(zip([(), *lines], lines, strict=True))
+    pairs = list(zip([(), *lines], lines, strict=False))
     return [
         replace(axis, cells=["" if line[: i + 1] == above[: i + 1] else line[i] for above, line in pairs])
         for i, axis in enumerate(axes[:-1])

@@ -33,7 +33,7 @@ _EXPECTED = "a Graph, an adjacency matrix, a data frame of edges, or a NetworkX 
 
 
 def as_graph(
-    graph: Graph | ArrayLike | Any,
+    graph: Graph | ArrayLike,
     *,
     source: str | None = None,
     target: str | None = None,
