@@ -128,7 +128,7 @@ class Run:
         width: float | None = None,
         winners: bool = False,
         y: str | None = None,
-    ) -> Figure:
+    ) -> "Figure":  # noqa: UP037 (for inspect.signature)
         """Means with error bands: a curve for each estimator, and a panel for each value of the other axes.
 
         out: a .png, .pdf or .svg file to save it in.

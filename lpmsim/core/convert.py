@@ -10,15 +10,13 @@ import re
 import shlex
 import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from lpmsim.core.errors import InputError, counted, unknown
 from lpmsim.core.graph import Graph
-
-if TYPE_CHECKING:
-    from numpy.typing import ArrayLike
 
 Converted = tuple[Graph, list[str]]  # and notes on what was left out
 Negative = Literal["keep", "drop"] | None

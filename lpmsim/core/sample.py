@@ -147,7 +147,7 @@ class Trial:
     scored: Callable[[Any], tuple[Any, Any]] | None = None
     verify: Callable[[Callable[..., Any], EstimatorTraits], str | None] | None = None
     columns: Callable[[], Mapping[str, np.ndarray]] | None = None
-    draw: Callable[[Any, FigureBase], None] | None = None
+    draw: Callable[[Any, "FigureBase"], None] | None = None  # noqa: UP037 (for inspect.signature)
 
     __repr__ = short_repr
 

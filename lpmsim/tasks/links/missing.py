@@ -3,9 +3,10 @@
 import logging
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from lpmsim.core.convert import as_graph
 from lpmsim.core.declarations import SEED, Count, Option
@@ -24,9 +25,6 @@ from lpmsim.tasks.links.task import (
     ranking_metrics,
     split,
 )
-
-if TYPE_CHECKING:
-    import pyarrow as pa
 
 MOST_LISTED = 10**6
 _CANDIDATES = 150_000  # at least; and one for each node, and 10 for each pair to be listed
@@ -113,8 +111,6 @@ def missing_links(
     >>> missing_links(networkx.karate_club_graph(), 1, "common-neighbours").to_pylist()
     [{'source': 2, 'target': 33, 'score': 6.0}]
     """
-    import pyarrow as pa
-
     graph, top = as_graph(graph), Option("top", Count, 20).check(top, "top")
     if top > MOST_LISTED:
         raise InputError(f"top = {top:,}: the limit is {MOST_LISTED:,}. `score_links` scores any pairs")

@@ -146,7 +146,7 @@ class PredictionReport:
         table = aligned([*columns, Column("", ["", *roles], False)])
         return "\n".join([f"Cross-validated on {labels:,} labels:", table, *self.notes])
 
-    def plot(self) -> Figure:
+    def plot(self) -> "Figure":  # noqa: UP037 (for inspect.signature)
         """The graph coloured by its known labels, beside the same graph coloured by the predictions."""
         return _drawn(self._data, self.table["prediction"].to_numpy(), self.scores["estimator"][0].as_py())
 
