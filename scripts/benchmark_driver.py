@@ -42,7 +42,7 @@ class Recording(NamedTuple):
     cell_seconds: float
 
     def report(self, batch):
-        count, variants = batch.wanted.shape
+        count, variants = batch.missing.shape
         rows = Rows(*(column[: count * variants] for column in vars(self.rows).values()))
         return Report(replace(rows, cell=batch.cells.repeat(variants)), np.full(count, self.cell_seconds))
 

@@ -60,7 +60,7 @@ class Backlog:
         for number in np.flatnonzero(np.bincount(lanes)).tolist():
             chosen = lanes == number
             self._lanes[number] = _Lane(int(chosen.sum()))
-            self.put_back(Batch(work.cells[chosen], work.wanted[chosen]))
+            self.put_back(Batch(work.cells[chosen], work.missing[chosen]))
 
     def __len__(self) -> int:
         return self._cells
@@ -115,7 +115,7 @@ class Backlog:
         if place:
             pieces = [batch.only(*place)]
             self.put_back(batch.without(place[0], pieces[0].variants))
-        elif losses == 1 or batch.wanted.sum() == 1:
+        elif losses == 1 or batch.missing.sum() == 1:
             pieces = [batch]
         elif half := len(batch.cells) // 2:
             pieces, losses = [batch.part(0, half), batch.part(half)], 1

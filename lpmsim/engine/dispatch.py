@@ -98,7 +98,7 @@ def rounds(
 
 
 def _left_pending(plan: Plan, given_up: list[tuple[Batch, str]]) -> InputError:
-    rows, (batch, cause) = sum(int(batch.wanted.sum()) for batch, _ in given_up), given_up[0]
+    rows, (batch, cause) = sum(int(batch.missing.sum()) for batch, _ in given_up), given_up[0]
     hint = ", which is how the system ends a process when memory runs out" if cause == "SIGKILL" else ""
     return InputError(
         f"{counted(rows, 'row')} left pending, after losing {MAX_LOSSES} workers each. The first is "

@@ -139,7 +139,7 @@ class Supervisor:
         return len(self._idle) + len(self._busy)
 
     def run(self, work: Batch) -> Iterator[list[Rows]]:
-        """Yield new rows, or none, several times a second. Each wanted row comes once, or is given up."""
+        """Yield new rows, or none, several times a second. Each missing row comes once, or is given up."""
         self._backlog = Backlog(work, self._memory)
         self._next_review = self._waiting_since = self._unfit_since = time.monotonic()
         arrived: deque[Rows] = deque()
@@ -208,7 +208,7 @@ class Supervisor:
         slot.due = slot.since + min(len(job.batch.cells) * self._pace, 2 * batch_seconds(self.workers))
         self._due += slot.due
         watched = self._has_crashed or job.losses > 0
-        batch = Batch(job.batch.cells, job.batch.wanted, 2 * batch_seconds(self.workers), watched)
+        batch = Batch(job.batch.cells, job.batch.missing, 2 * batch_seconds(self.workers), watched)
         self._listen(slot, slot.handle.submit(batch))
 
     def _listen(self, slot: _Slot, call: Future[Any]) -> None:

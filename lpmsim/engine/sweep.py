@@ -279,7 +279,7 @@ def forecast(sweep: Sweep, workers: int | None, ray: str | None) -> Forecast:
     cpu_seconds = float((per_cell * cells_at[ranked]).sum())
     largest = max(memory[ranked[-1]], peak)
     return Forecast(
-        int(work.wanted.sum()), ledger.stored, workers, len(ranks), cpu_seconds, largest, failures
+        int(work.missing.sum()), ledger.stored, workers, len(ranks), cpu_seconds, largest, failures
     )
 
 

@@ -82,29 +82,29 @@ class Rows:
 @dataclass(frozen=True)
 class Batch:
     cells: np.ndarray
-    wanted: np.ndarray  # cells x variants, True where a row is to be computed
+    missing: np.ndarray  # cells x variants, True where a row is to be computed
     seconds: float = BATCH_SECONDS  # after which a worker begins no further cell
     watched: bool = False  # it must run in a process whose exit status can be seen
 
     @property
     def variants(self) -> np.ndarray:
-        """True for each variant that is wanted anywhere."""
-        return np.asarray(self.wanted.any(axis=0))
+        """True for each variant that is missing anywhere."""
+        return np.asarray(self.missing.any(axis=0))
 
     def part(self, start: int, stop: int | None = None) -> Batch:
-        return replace(self, cells=self.cells[start:stop], wanted=self.wanted[start:stop])
+        return replace(self, cells=self.cells[start:stop], missing=self.missing[start:stop])
 
     def without(self, cell: int, variants: Any) -> Batch:
         """All but some rows of one cell."""
-        wanted = self.wanted.copy()
-        wanted[np.ix_(self.cells == cell, variants)] = False
-        kept = wanted.any(axis=1)
-        return replace(self, cells=self.cells[kept], wanted=wanted[kept])
+        missing = self.missing.copy()
+        missing[np.ix_(self.cells == cell, variants)] = False
+        kept = missing.any(axis=1)
+        return replace(self, cells=self.cells[kept], missing=missing[kept])
 
     def only(self, cell: int, variant: int = MODEL) -> Batch:
         """One row, or for MODEL the whole cell."""
         one = self.part(index := int(np.argmax(self.cells == cell)), index + 1)
-        return one if variant == MODEL else replace(one, wanted=np.arange(one.wanted.size)[None] == variant)
+        return one if variant == MODEL else replace(one, missing=np.arange(one.missing.size)[None] == variant)
 
 
 @dataclass(frozen=True)
@@ -196,9 +196,9 @@ class Worker:
         rows: list[Row] = []
         seconds, peaks = [], {}
         deadline, peak = time.perf_counter() + batch.seconds, peak_memory()
-        for cell, wanted in zip(batch.cells.tolist(), batch.wanted.tolist(), strict=True):
+        for cell, missing in zip(batch.cells.tolist(), batch.missing.tolist(), strict=True):
             started = work_clock()
-            rows += self._rows(cell, [variant for variant, is_wanted in enumerate(wanted) if is_wanted])
+            rows += self._rows(cell, [variant for variant, is_missing in enumerate(missing) if is_missing])
             seconds.append(work_clock() - started)
             if seconds[-1] > _TOO_QUICK_TO_GROW and (new_peak := peak_memory()) > peak:
                 peak = peaks[cell % len(self._plan.points)] = new_peak

@@ -194,7 +194,7 @@ def in_process(monkeypatch, cells=None):
         worker._plan = plan
         work = book.next_work()
         for index in range(len(work.cells))[:cells]:
-            recorder.add([worker.run(Batch(work.cells[index, None], work.wanted[index, None])).rows])
+            recorder.add([worker.run(Batch(work.cells[index, None], work.missing[index, None])).rows])
         if book.outlook()[0]:
             raise KeyboardInterrupt
 

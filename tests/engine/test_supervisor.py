@@ -105,7 +105,7 @@ class Pretend:
         if loss := cluster.fault(self, batch):
             cluster.after(0.01, lambda: call.set_exception(loss))
         else:
-            index, variant = np.nonzero(batch.wanted[: len(seconds)])
+            index, variant = np.nonzero(batch.missing[: len(seconds)])
             rows = Rows(batch.cells[index], variant, *[None] * 4)
             cluster.after(seconds.sum(), lambda: call.set_result(Report(rows, seconds)))
         return call
@@ -123,7 +123,7 @@ def test_each_row_comes_once_whatever_is_lost(monkeypatch, seed):
     rng = random.Random(seed)
 
     def fault(worker, batch):
-        index, variant = rng.choice(np.argwhere(batch.wanted).tolist())
+        index, variant = rng.choice(np.argwhere(batch.missing).tolist())
         losses = [
             NodeLost("gone"),
             WorkerLost("killed"),
@@ -138,7 +138,7 @@ def test_each_row_comes_once_whatever_is_lost(monkeypatch, seed):
 
 def test_a_row_that_takes_down_its_worker_is_the_only_one_given_up(monkeypatch):
     def fault(worker, batch):
-        return WorkerLost("killed") if batch.wanted[batch.cells == 700, 1].any() else None
+        return WorkerLost("killed") if batch.missing[batch.cells == 700, 1].any() else None
 
     chief, counts = Cluster(monkeypatch, [(2, GB)], lambda cell: 0.002, fault=fault).run(study(seeds=500))
     assert np.argwhere(counts != 1).tolist() == [[700, 1]]
@@ -214,7 +214,7 @@ def test_rows_that_come_faster_than_a_part_at_a_time_are_all_stored(monkeypatch,
 
     def run(self, work):
         for start in range(0, len(work.cells), 30_000):
-            index, variant = np.nonzero(work.wanted[start : start + 30_000])
+            index, variant = np.nonzero(work.missing[start : start + 30_000])
             cells, others = work.cells[start + index].tolist(), [None] * (len(job.plan.metrics) + 2)
             found = [
                 Row(cell, v, OK, None, None, (cell, *others)) for cell, v in zip(cells, variant, strict=True)
