@@ -1,6 +1,7 @@
-"""The four graphons on which Zhang, Levina and Zhu tried neighbourhood smoothing."""
+"""The four graphons on which Zhang, Levina and Zhu tried neighbourhood smoothing, and a variant of it."""
 
 import numpy as np
+from scipy.spatial.distance import pdist, squareform
 
 
 def blocks(u, v, *, n: int):
@@ -21,3 +22,12 @@ def ridge(u, v):
 def ripples(u, v):
     squares = u**2 + v**2
     return squares / 3 * np.cos(1 / squares) + 0.15
+
+
+def with_degrees(graph, rng):
+    """`nbs`, but two nodes are also compared in their own columns of A^2, and each is its own neighbour."""
+    adjacency = graph.adjacency.toarray()
+    distances = squareform(pdist(adjacency @ adjacency, "chebyshev"))
+    similar = distances <= np.quantile(distances, np.sqrt(np.log(graph.n) / graph.n), axis=1, keepdims=True)
+    means = similar @ adjacency / similar.sum(axis=1, keepdims=True)
+    return (means + means.T) / 2

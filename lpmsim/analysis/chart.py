@@ -318,7 +318,8 @@ def _panel(
         if ordered := along[np.argsort(plane.position[along], kind="stable")].tolist():
             curves.append(Curve(look, np.array(spread(ordered, points, "points of a curve", notes)), False))
 
-    moving = [names(axis.name) for axis in layout.moving if axis is not source_of(grid, x)]
+    implied = source_of(grid, x).name, x.name.removesuffix("_power").removesuffix("_times")
+    moving = [names(axis.name) for axis in layout.moving if axis.name not in implied]
     return Panel(
         plane,
         title=describe(grid, layout.fixed, inside[0], names),

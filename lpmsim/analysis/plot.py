@@ -304,8 +304,9 @@ def _label_numbers(axes: Axes, values: np.ndarray, sheet: Sheet) -> None:
         return bool(np.all(np.diff(places) * sheet.panel_width > (widths[1:] + widths[:-1]) / 2))
 
     labels = [f"{value:.0f}" if 1e3 <= abs(value) < 1e9 else f"{value:.3g}" for value in values[:9]]
+    labels = [label.replace("-", "\N{MINUS SIGN}") for label in labels]
     if 1 < len(values) == len(set(labels)) <= 7 and have_room(values, labels):
-        axes.set_xticks(values, [label.replace("-", "\N{MINUS SIGN}") for label in labels])
+        axes.set_xticks(values, labels)
         axes.set_xticks([], minor=True)
         return
     if log:

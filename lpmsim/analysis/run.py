@@ -194,7 +194,7 @@ class Run:
 
     def digest(self) -> str:
         """The run on one screen, as a sweep prints it: the summary if it fits, or else each curve's best."""
-        return digest(self._rows(), self._parts)
+        return digest(self._rows(self.manifest.plot.get("metric")), self._parts)
 
     def _rows(self, metric: str | None = None) -> MetricRows:
         name = metric or self.manifest.default_metric
