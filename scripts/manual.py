@@ -1,32 +1,39 @@
-"""A MkDocs hook: the README and the changelog as pages, and the Python reference from the docstrings."""
+"""Build the manual as a searchable site, in site/. It needs the `docs` extra.
+
+To the pages in docs/ it adds the README, the changelog, and a Python reference from the docstrings.
+"""
 
 import inspect
 import re
+import shutil
+import subprocess
+import sys
 from pathlib import Path
-
-from mkdocs.structure.files import File
 
 import lpmsim
 
 ROOT = Path(__file__).parents[1]
+PAGES = ROOT / "build" / "pages"
 _PARAMETER = re.compile(r"(\w+(?:, \w+)*): (.*)", re.DOTALL)
 
 
-def on_files(files, config):
-    pages = {
-        "index.md": (ROOT / "README.md").read_text(encoding="utf-8"),
-        "changelog.md": (ROOT / "CHANGELOG.md").read_text(encoding="utf-8"),
-        "reference.md": reference(),
-    }
-    for name, text in pages.items():
-        text = re.sub(r"""(\]\(|src=")docs/""", r"\1", text).replace("](CHANGELOG.md", "](changelog.md")
-        files.append(File.generated(config, name, content=text))
-    return files
+def main():
+    shutil.rmtree(PAGES, ignore_errors=True)
+    shutil.copytree(ROOT / "docs", PAGES)
+    shutil.copy(ROOT / "README.md", PAGES / "index.md")
+    shutil.copy(ROOT / "CHANGELOG.md", PAGES / "changelog.md")
+    for page in PAGES.glob("*.md"):
+        page.write_text(relinked(page.read_text(encoding="utf-8")), encoding="utf-8")
+    (PAGES / "reference.md").write_text(reference(), encoding="utf-8")
+    return subprocess.run(
+        [sys.executable, "-m", "zensical", "build", "--clean", "--strict"], cwd=ROOT
+    ).returncode
 
 
-def on_page_markdown(markdown, **_):
-    """The site holds no source files, so a link to one becomes its path."""
-    return re.sub(r"\[([^]]+)\]\((?:\.\./|experiments/)[^)]*\)", r"\1", markdown)
+def relinked(text):
+    """The site has its pages in one folder, and no source files: a link to one becomes its text."""
+    text = re.sub(r"""(\]\(|src=")docs/""", r"\1", text).replace("](CHANGELOG.md", "](changelog.md")
+    return re.sub(r"\[([^]]+)\]\((?:\.\./|experiments/)[^)]*\)", r"\1", text)
 
 
 def reference():
@@ -69,3 +76,7 @@ def as_markdown(paragraph):
     if all(entries):
         return "\n\n".join(f"`{entry[1]}`\n:   {' '.join(entry[2].split())}" for entry in entries)
     return paragraph
+
+
+if __name__ == "__main__":
+    sys.exit(main())
