@@ -19,7 +19,7 @@ from lpmsim.geometry.shortest_paths import classical_mds, sp_positions
 from lpmsim.kernels.adjacency import neighbour_sums
 from lpmsim.smoothing.graph_ridge import GraphRidge
 from lpmsim.smoothing.stacking import Folds
-from lpmsim.tasks.graphon.block_search import k_means
+from lpmsim.tasks.communities.spectrum import k_means
 
 
 def plane(n: int) -> lpmsim.Sample:

@@ -13,17 +13,13 @@ from lpmsim.core.matrices import BlockMatrix, DegreeCorrectedMatrix
 from lpmsim.core.sample import Sample
 from lpmsim.kernels.communities import LANES
 from lpmsim.kernels.jit import one_blas_thread
-from lpmsim.tasks.communities.fit import (
-    MOST_CHOSEN,
-    BlockFit,
+from lpmsim.tasks.communities.fit import MOST_CHOSEN, BlockFit, fit_blocks, with_known_parameters
+from lpmsim.tasks.communities.spectrum import (
     above_noise,
     bethe_hessian_vectors,
     clustered,
-    directions,
-    extreme_eigenpairs,
-    fit_blocks,
-    regularised_adjacency,
-    with_known_parameters,
+    parted_eigenpairs,
+    scaled_adjacency,
 )
 
 MOST_CLASSES = 256
@@ -32,7 +28,7 @@ _FEW_NODES = 50_000  # up to here, there is time to choose among twice as many c
 Classes = Annotated[int, Field(ge=1, le=MOST_CLASSES)]
 
 
-def _most_classes(n: int, k: int | None, k_max: int | None) -> int:
+def most_classes(n: int, k: int | None, k_max: int | None) -> int:
     if k is not None and k_max is not None:
         raise InputError("k_max has no effect when k is given: leave one out")
     if k is not None and 0 < n < k:
@@ -41,11 +37,11 @@ def _most_classes(n: int, k: int | None, k_max: int | None) -> int:
 
 
 def _spectral_memory(size: Size, options: Mapping[str, Any]) -> float:
-    return 80 * size.edges + (300 + 48 * _most_classes(size.n, options["k"], options["k_max"])) * size.n
+    return 80 * size.edges + (300 + 48 * most_classes(size.n, options["k"], options["k_max"])) * size.n
 
 
 def _propagation_memory(size: Size, options: Mapping[str, Any]) -> float:
-    k = _most_classes(size.n, options["k"], options["k_max"])
+    k = most_classes(size.n, options["k"], options["k_max"])
     return _spectral_memory(size, options) + 8 * (k + -k % LANES) * size.edges
 
 
@@ -54,13 +50,12 @@ def spectral(
     graph: Graph, rng: np.random.Generator, *, k: Classes | None = None, k_max: Classes | None = None
 ) -> np.ndarray:
     """Regularised spectral clustering. Without k, the Bethe Hessian counts the classes."""
-    most = _most_classes(graph.n, k, k_max)
+    most = most_classes(graph.n, k, k_max)
     if graph.edges == 0:
         return np.zeros(graph.n, int)
     with one_blas_thread():
         k = k or above_noise(graph, most, rng)[1]
-        matrix = regularised_adjacency(graph)
-        return clustered(directions(extreme_eigenpairs(matrix, k, "LM", rng).vectors), k, rng)
+        return clustered(parted_eigenpairs(scaled_adjacency(graph)[0], k, rng).vectors, rng)
 
 
 @estimator(memory=_spectral_memory)
@@ -68,13 +63,13 @@ def bethe_hessian(
     graph: Graph, rng: np.random.Generator, *, k: Classes | None = None, k_max: Classes | None = None
 ) -> np.ndarray:
     """k-means on the eigenvectors of the Bethe Hessian's negative eigenvalues, or of its k least."""
-    most = _most_classes(graph.n, k, k_max)
+    most = most_classes(graph.n, k, k_max)
     if graph.edges == 0:
         return np.zeros(graph.n, int)
     with one_blas_thread():
         pairs, count = above_noise(graph, most, rng, least=k or 1)
         signs = np.where(pairs.values[: k or count] < 0, -1, 1)
-        return clustered(directions(bethe_hessian_vectors(graph, signs, rng)), k or count, rng)
+        return clustered(bethe_hessian_vectors(graph, signs, rng), rng)
 
 
 @estimator(memory=_propagation_memory)
@@ -82,7 +77,7 @@ def auto(
     graph: Graph, rng: np.random.Generator, *, k: Classes | None = None, k_max: Classes | None = None
 ) -> BlockFit:
     """Belief propagation on the degree-corrected block model, whose parameters it learns."""
-    return fit_blocks(graph, rng, k, _most_classes(graph.n, k, k_max))
+    return fit_blocks(graph, rng, k, most_classes(graph.n, k, k_max))
 
 
 @estimator(oracle=True, memory=lambda size, options: _propagation_memory(size, {"k": None, "k_max": None}))

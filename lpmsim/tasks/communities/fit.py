@@ -3,106 +3,18 @@
 import logging
 import math
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csc_array, csr_array, diags_array
+from scipy.sparse import csc_array
 
 from lpmsim.core.graph import Graph
 from lpmsim.core.sample import short_repr
 from lpmsim.geometry.eigenpairs import Eigenpairs
 from lpmsim.kernels.communities import LANES, propagate, reverse_edges
 from lpmsim.kernels.jit import aligned_empty, one_blas_thread
-from lpmsim.tasks.graphon.block_search import k_means
-
-_DIRECT_NODES = 150  # up to here, a dense solver is the faster
-_TOLERANCE = 3e-3  # of an eigenvector's residual, relative to its eigenvalue
-_SPARE = 2  # eigenpairs: without them the solver may stop before it has parted two close eigenvalues
-_FIRST_COUNT = 5  # eigenpairs, when it is not known how many are wanted
-_RESTARTS = 8  # of k-means
-
-
-def extreme_eigenpairs(
-    matrix: Any, count: int, which: Literal["LM", "LA"], rng: np.random.Generator
-) -> Eigenpairs:
-    """Those of largest magnitude (LM) or largest value (LA), the leading one first."""
-    from scipy.sparse.linalg import eigsh
-
-    if matrix.shape[0] <= max(_DIRECT_NODES, 3 * count):
-        values, vectors = np.linalg.eigh(matrix.toarray())
-    else:
-        values, vectors = eigsh(matrix, count + _SPARE, which=which, tol=_TOLERANCE, rng=rng)
-    order = np.argsort(-np.abs(values) if which == "LM" else -values)[:count]
-    return Eigenpairs(values[order], vectors[:, order])
-
-
-def regularised_adjacency(graph: Graph, tau: float | None = None) -> csr_array:
-    """(D + tau)^-1/2 A (D + tau)^-1/2. Without tau, dangling trees would take the leading eigenvectors."""
-    tau = 2 * graph.edges / graph.n if tau is None else tau
-    scale = ((graph.degrees + tau) ** -0.5).astype(np.float32)
-    entries = np.repeat(scale, graph.degrees) * scale.take(graph.indices)
-    return csr_array((entries, graph.indices, graph.indptr.astype(np.int32)), shape=(graph.n, graph.n))
-
-
-def excess_degree(graph: Graph) -> float:
-    """The mean number of further edges at the end of an edge. The noise's spectral radius is its root."""
-    degrees = graph.degrees.astype(float)
-    return max(float(degrees @ degrees) / max(2 * graph.edges, 1) - 1, 1.01)
-
-
-def above_noise(
-    graph: Graph, most: int, rng: np.random.Generator, variance: float = 1.0, least: int = 1
-) -> tuple[Eigenpairs, int]:
-    """Leading eigenpairs, and how many of them stand for classes, from 1 to `most`.
-
-    That is the number of negative eigenvalues of the Bethe Hessians (r^2 - 1) I -+ r A + D, with r^2 the
-    excess degree. By Sylvester's law of inertia, as many eigenvalues of the adjacency matrix, regularised
-    by r^2 - 1, lie outside +- 1 / r. Those are far easier to find.
-
-    variance: that of an entry of A over its mean. A dense graph has less noise than r assumes.
-    """
-    squared = max(variance * excess_degree(graph), 1.01)
-    matrix, count = (
-        regularised_adjacency(graph, (squared - 1) / variance),
-        min(max(_FIRST_COUNT, least), most),
-    )
-    while True:
-        pairs = extreme_eigenpairs(matrix, count, "LM", rng)
-        found = int(np.sum(np.abs(pairs.values) > variance / math.sqrt(squared)))
-        if found < count or count == most:
-            return pairs, max(found, 1)
-        count = min(3 * count, most)
-
-
-def bethe_hessian_vectors(graph: Graph, signs: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Eigenvectors of the least eigenvalues: at r for each positive sign, and at -r for each negative."""
-    r, vectors = math.sqrt(excess_degree(graph)), []
-    for sign in (1, -1):
-        if count := int(np.sum(signs == sign)):
-            # Shifted by r^2, so that the eigenvalues near 0 have a size for the tolerance to be relative to.
-            negated = sign * r * graph.adjacency - diags_array(graph.degrees + 2 * r * r - 1.0)
-            vectors.append(extreme_eigenpairs(negated, count, "LA", rng).vectors)
-    return np.hstack(vectors)
-
-
-def directions(vectors: np.ndarray) -> np.ndarray:
-    """The rows at length 1, which takes out the degrees."""
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
-
-
-def clustered(points: np.ndarray, k: int, rng: np.random.Generator) -> np.ndarray:
-    """The best of a few runs of k-means. Of very many points, a sample places the centres."""
-    size = 3000 + 100 * k
-    sample = (points if len(points) <= size else rng.choice(points, size, replace=False)).astype(float)
-    best, most_explained = sample[:1], -np.inf
-    for _ in range(_RESTARTS):
-        members = np.eye(k)[k_means(sample, k, rng)]
-        sizes = members.sum(axis=0)
-        centres = (members.T @ sample)[sizes > 0] / sizes[sizes > 0, None]
-        if (explained := sizes[sizes > 0] @ np.square(centres).sum(axis=1)) > most_explained:
-            best, most_explained = centres.astype(points.dtype), explained
-    return (points @ best.T - np.square(best).sum(axis=1) / 2).argmax(axis=1)
-
+from lpmsim.tasks.communities.spectrum import above_noise, clustered, parted_eigenpairs, scaled_adjacency
 
 MOST_CHOSEN = 32  # classes, unless the user allows more
 _SWEEPS = 200
@@ -112,6 +24,7 @@ _WINDOW = 8
 _DOUBT = 0.1  # the share of a starting membership that is spread over all classes
 _PARAMETER_COST = 2.0  # in log-likelihood: four times what a parameter gains from noise
 _MOST_ADDED = 2  # classes that the likelihood may add to those which the spectrum shows
+_MOST_SPLITS = 3  # rounds in which classes are parted by their own spectra
 _UNEVEN = 1.15  # the ratio of two classes' mean degrees that counts as a difference
 _CROWDED = 0.2  # the edges that two hubs may expect before their `room` matters
 _DEGREE_FACTOR = 1.4  # between the degrees in one group of the baseline
@@ -229,6 +142,7 @@ class _DegreePrior:
         self._basis = np.transpose([np.interp(x, knots, hat) for hat in np.eye(_KNOTS)])
         self._penalty, self._heights = _STIFFNESS * bends.T @ bends, np.zeros((k, _KNOTS))
         self.logs = np.full((len(distinct), k), -math.log(k))
+        self.freedom = 0.0  # the splines' effective number of parameters, beyond a height each
 
     def improve(self, memberships: np.ndarray) -> None:
         """Where the classes' degrees are alike, a spline would fit only noise, so it stays flat."""
@@ -236,12 +150,14 @@ class _DegreePrior:
         sizes = seen.sum(axis=1) + 0.1
         chi_squared = np.sum((seen @ self._standard) ** 2 / sizes)
         if chi_squared < _SIGNIFICANT * (len(sizes) + 2):
-            self._heights[:] = np.log(sizes)[:, None]
+            self._heights[:], self.freedom = np.log(sizes)[:, None], 0.0
         else:  # one Newton step for each class, as if the others stood still
             expected = self._counts * np.exp(self.logs.T)
             slopes = (seen - expected) @ self._basis - self._heights @ self._penalty
-            curvatures = self._basis.T * expected[:, None] @ self._basis + self._penalty + np.eye(_KNOTS) / 10
-            self._heights += np.linalg.solve(curvatures, slopes[..., None])[..., 0].clip(-2, 2)
+            information = self._basis.T * expected[:, None] @ self._basis
+            inverses = np.linalg.inv(information + self._penalty + np.eye(_KNOTS) / 10)
+            self._heights += (inverses @ slopes[..., None])[..., 0].clip(-2, 2)
+            self.freedom = max(0.0, np.sum(inverses * information) / len(sizes) - 1) * (len(sizes) - 1)
         logs = self._basis @ self._heights.T
         self.logs = logs - np.logaddexp.reduce(logs, axis=1, keepdims=True)
 
@@ -250,16 +166,26 @@ class _DegreePrior:
 class _Candidate:
     memberships: np.ndarray
     edge_counts: np.ndarray
-    likelihood: float
+    likelihood: float  # its logarithm, less what the priors' splines would gain from noise, twice over
 
     @property
     def k(self) -> int:
         return len(self.edge_counts)
 
+    @cached_property
+    def saving(self) -> float:
+        """What the score gains with a rate of outside edges for each class, in place of one for each pair."""
+        if self.k <= 3:
+            return 0.0
+        return _PARAMETER_COST * self.k * (self.k - 3) / 2 - _gain_from_pairs(self.edge_counts)
+
     @property
     def score(self) -> float:
-        """Given the degrees, the free parameters are the rates between classes, and two for each prior."""
-        return self.likelihood - _PARAMETER_COST * (self.k - 1) * (self.k / 2 + 2)
+        """Given the degrees, the free parameters are the rates between classes, and two for each prior.
+
+        Many small classes could not pay for all those rates, so they may have the simpler model.
+        """
+        return self.likelihood - _PARAMETER_COST * (self.k - 1) * (self.k / 2 + 2) + max(self.saving, 0)
 
     @property
     def degrees_differ(self) -> bool:
@@ -282,11 +208,14 @@ class _Candidate:
         totals = np.maximum(weights @ self.memberships, 1e-9)
         return BlockFit.by_size(self.memberships, weights, self.edge_counts / np.outer(totals, totals))
 
-    def merged(self) -> np.ndarray:
-        """The memberships with the two closest classes joined."""
-        (kept, dropped), memberships = self._closest_classes(), self.memberships.copy()
-        memberships[:, kept] += memberships[:, dropped]
-        return np.delete(memberships, dropped, axis=1)
+    def merged(self, times: int = 1) -> np.ndarray:
+        """The memberships with the two closest classes joined, so many times over."""
+        kept, dropped = self._closest_classes()
+        joining = np.eye(self.k)
+        joining[dropped, kept] = 1
+        joining = np.delete(joining, dropped, axis=1)
+        fewer = _Candidate(self.memberships @ joining, joining.T @ self.edge_counts @ joining, math.nan)
+        return fewer.memberships if times == 1 else fewer.merged(times - 1)
 
     def _closest_classes(self) -> tuple[int, int]:
         """Those whose joining costs the least log-likelihood."""
@@ -296,13 +225,23 @@ class _Candidate:
 
         counts = self.edge_counts + 1e-9
         totals, own = counts.sum(axis=1), counts.diagonal()
-        gains = np.array([growth(row, counts).sum(axis=1) for row in counts]) - growth(
-            totals[:, None], totals
-        )
+        gains = np.array([growth(row, counts).sum(axis=1) for row in counts])
+        gains -= growth(totals[:, None], totals)
         gains += growth(own[:, None] + counts, own + counts) / 2  # the two classes' columns are joined too
         gains -= (growth(own[:, None], counts) + growth(own, counts)) / 2
         gains[np.tril_indices(self.k)] = -np.inf
         return divmod(int(gains.argmax()), self.k)
+
+
+def _gain_from_pairs(edge_counts: np.ndarray) -> float:
+    """The log-likelihood of the edges between classes, over that when classes a and b expect x_a x_b."""
+    across = edge_counts[~np.eye(len(edge_counts), dtype=bool)] + 1e-9
+    ends = across.reshape(len(edge_counts), -1).sum(axis=1)
+    x = ends / math.sqrt(ends.sum())
+    for _ in range(20):
+        x = np.sqrt(x * ends / (x.sum() - x))
+    expected = np.outer(x, x)[~np.eye(len(x), dtype=bool)]
+    return float(np.sum(across * np.log(across / expected) - across + expected)) / 2
 
 
 class _Search:
@@ -316,8 +255,12 @@ class _Search:
         pairs, count = self._spectrum(k, least=k)
         best = self.from_vectors(pairs.vectors[:, :k])
         if pairs.values[:k].min() < 0:  # hubs and noise may have pushed out a true community's eigenvector
-            vectors = extreme_eigenpairs(regularised_adjacency(self.graph), k, "LA", self.rng).vectors
+            vectors = parted_eigenpairs(scaled_adjacency(self.graph)[0], k, self.rng, "LA").vectors
             best = max(best, self.from_vectors(vectors), key=lambda fit: fit.score)
+        if 1 < count < k:
+            rival = self._grown(self.from_vectors(pairs.vectors[:, :count]), k)
+            rival = self._with_low_degrees_apart(rival.memberships, k - rival.k) if rival.k < k else rival
+            best = max(best, rival, key=lambda fit: fit.score)
         for _ in range(_MOST_ADDED if count < k or best.degrees_differ else 0):
             rival = self._with_low_degrees_apart(best.merged())
             gain = rival.score - best.score
@@ -326,9 +269,35 @@ class _Search:
                 break
         return best
 
+    def _grown(self, fit: _Candidate, most: int) -> _Candidate:
+        """The whole graph's spectrum misses small classes, which the first fit lumps together.
+
+        Where the rates between classes vary widely, as in most social networks, splits would never end.
+        """
+        for _ in range(_MOST_SPLITS):
+            rival = self._split(fit, most) if fit.k > 1 and fit.saving >= 0 else fit
+            if rival is fit or (rival := self._pruned(rival)).score < fit.score + 1:
+                break
+            fit = rival
+        return fit
+
+    def _split(self, fit: _Candidate, most: int) -> _Candidate:
+        """With each class parted as its own subgraph's spectrum says, the largest first."""
+        classes, k = fit.memberships.argmax(axis=1), fit.k
+        for label in np.argsort(-np.bincount(classes), kind="stable"):
+            nodes = np.flatnonzero(classes == label)
+            inside = self.graph.adjacency[nodes][:, nodes]
+            if inside.nnz and k < most:
+                part = Graph.trusted(inside.indptr.astype(np.int64), inside.indices.astype(np.int32))
+                pairs, count = above_noise(part, min(most - k + 1, part.n), self.rng)
+                if count > 1:
+                    parts = clustered(pairs.vectors[:, :count], self.rng)
+                    classes[nodes], k = np.where(parts > 0, k + parts - 1, label), k + count - 1
+        return fit if k == fit.k else self._learned(np.eye(k)[classes])
+
     def with_chosen_classes(self, most: int) -> _Candidate:
         pairs, count = self._spectrum(most)
-        best = first = self._pruned(self.from_vectors(pairs.vectors[:, :count]))
+        best = first = self._grown(self._pruned(self.from_vectors(pairs.vectors[:, :count])), most)
         for k in range(best.k + 1, min(most, best.k + _MOST_ADDED) + 1):
             rivals = [self.from_vectors(pairs.vectors[:, :k])] if k == count + 1 else []
             if k == 2 or best.degrees_differ:
@@ -339,8 +308,16 @@ class _Search:
         return best if best is first else self._pruned(best)
 
     def _pruned(self, fit: _Candidate) -> _Candidate:
-        while fit.k > 1 and (fewer := self._learned(fit.merged())).score > fit.score:
-            fit = fewer
+        """Classes are joined while that pays, and more at a time while it keeps paying."""
+        times = 1
+        while fit.k > 1:
+            fewer = self._learned(fit.merged(times))
+            if fewer.score > fit.score:
+                fit, times = fewer, min(2 * times, fewer.k // 4 or 1)
+            elif times > 1:
+                times = 1
+            else:
+                break
         return fit
 
     def _spectrum(self, most: int, least: int = 1) -> tuple[Eigenpairs, int]:
@@ -348,8 +325,7 @@ class _Search:
         return above_noise(self.graph, most, self.rng, 1 / self.baseline.sharpness, least)
 
     def from_vectors(self, vectors: np.ndarray) -> _Candidate:
-        k = vectors.shape[1]
-        return self._learned(np.eye(k)[clustered(directions(vectors), k, self.rng)])
+        return self._learned(np.eye(vectors.shape[1])[clustered(vectors, self.rng)])
 
     def _learned(self, start: np.ndarray) -> _Candidate:
         """EM: the priors and the rates that suit the memberships, then a sweep of belief propagation."""
@@ -366,7 +342,7 @@ class _Search:
             if change < _CONVERGED or _has_stalled(likelihoods, graph.n):
                 break
             rates = self._rates(run.memberships, edge_counts)
-        return _Candidate(run.memberships, edge_counts, likelihood)
+        return _Candidate(run.memberships, edge_counts, likelihood - prior.freedom)
 
     def _rates(self, memberships: np.ndarray, edge_counts: np.ndarray) -> np.ndarray:
         """Edges over what the baseline expects of the pairs of distinct nodes."""
@@ -375,11 +351,12 @@ class _Search:
         pairs = np.maximum(totals.T @ room @ totals - memberships.T @ (own[:, None] * memberships), 0)
         return (edge_counts + _PRIOR_EDGES) / (pairs + _PRIOR_EDGES * totals.sum())
 
-    def _with_low_degrees_apart(self, memberships: np.ndarray) -> _Candidate:
-        """With one more class. A small class has low degrees, and is the first that a spectrum misses."""
+    def _with_low_degrees_apart(self, memberships: np.ndarray, added: int = 1) -> _Candidate:
+        """With more classes. A small class has low degrees, and is the first that a spectrum misses."""
         degrees = self.graph.degrees + self.rng.random(self.graph.n)
         low = degrees < np.quantile(degrees, 0.5 / math.sqrt(memberships.shape[1] + 1))
-        return self._learned(np.c_[memberships * ~low[:, None], low])
+        new = np.eye(added)[self.rng.integers(added, size=len(low))]
+        return self._learned(np.c_[memberships * ~low[:, None], new * low[:, None]])
 
 
 def fit_blocks(
@@ -403,9 +380,8 @@ def blocks_from_vectors(graph: Graph, vectors: np.ndarray, rng: np.random.Genera
 
 
 def _without_classes(graph: Graph, k: int) -> BlockFit:
-    return _Candidate(np.full((graph.n, k), 1 / k), np.full((k, k), 2 * graph.edges / k**2), 0.0).as_fit(
-        graph
-    )
+    memberships, edge_counts = np.full((graph.n, k), 1 / k), np.full((k, k), 2 * graph.edges / k**2)
+    return _Candidate(memberships, edge_counts, 0.0).as_fit(graph)
 
 
 def _has_stalled(likelihoods: list[float], n: int) -> bool:

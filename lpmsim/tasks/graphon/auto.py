@@ -22,14 +22,8 @@ from lpmsim.geometry.shortest_paths import Embedding
 from lpmsim.kernels.blocks import average_memberships
 from lpmsim.kernels.jit import in_threads, one_blas_thread
 from lpmsim.tasks.communities.fit import blocks_from_vectors
-from lpmsim.tasks.graphon.block_search import (
-    LARGE_NODES,
-    MAX_CHOSEN,
-    BlockSearch,
-    Spectrum,
-    density,
-    graph_means,
-)
+from lpmsim.tasks.communities.spectrum import Spectrum
+from lpmsim.tasks.graphon.block_search import LARGE_NODES, MAX_CHOSEN, BlockSearch, density, graph_means
 from lpmsim.tasks.graphon.estimators import least_squares, mean
 from lpmsim.tasks.graphon.fit import GraphonFit, Mixture
 from lpmsim.tasks.links.estimators import drawn_non_edges, expected_draws

@@ -22,12 +22,12 @@ from lpmsim.core.graph import Graph
 from lpmsim.core.matrices import BlockMatrix, FactoredMatrix
 from lpmsim.kernels.blocks import marginal, mean_of_block_matrices, propose_split, redraw_labels, tally
 from lpmsim.kernels.jit import in_threads, one_blas_thread
+from lpmsim.tasks.communities.spectrum import Spectrum
 from lpmsim.tasks.graphon.block_search import (
     LARGE_NODES,
     MAX_CHOSEN,
     BlockSearch,
     Partition,
-    Spectrum,
     pair_counts,
     renumbered,
 )

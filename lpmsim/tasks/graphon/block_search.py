@@ -1,22 +1,26 @@
 """The search for a graph's least-squares classes: local descent from several starts, splits and merges."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from lpmsim.core.graph import Graph
-from lpmsim.core.matrices import BlockMatrix, LowRankMatrix
+from lpmsim.core.matrices import BlockMatrix
 from lpmsim.geometry.eigenpairs import Eigenpairs
-from lpmsim.kernels.blocks import descend, improve_classes, seed_classes, tally
+from lpmsim.kernels.blocks import descend, tally
+from lpmsim.tasks.communities.spectrum import (
+    MOST_VECTORS,
+    Spectrum,
+    k_means,
+    rough_eigenpairs,
+    scaled_adjacency,
+)
 
 MAX_CHOSEN = 64
 LARGE_NODES = 2000  # past this, a search that only gives a start is rough
 _LEVEL_COST = 0.7  # less fits noise on nearly flat graphons, and more blurs steep ones
-_DIMENSIONS = 64
-_SPECTRUM_WORK = 10**8  # nodes times the square of the number of eigenpairs
 _SWEEPS, _ROUGH_SWEEPS = 100, 6
-_DIRECT_SIZE = 100  # up to here, all eigenpairs cost less than a few
 
 
 def density(graph: Graph) -> float:
@@ -74,83 +78,10 @@ def label_cost(sizes: np.ndarray) -> float:
     return float(sizes @ np.log(n / np.maximum(sizes, 1))) + (len(sizes) - 1) / 2 * math.log(n)
 
 
-def rough_eigenpairs(matrix: Any, count: int, rng: np.random.Generator) -> Eigenpairs:
-    """The eigenpairs of largest magnitude of a sparse or dense symmetric matrix, to about 1%."""
-    from scipy.sparse.linalg import eigsh
-
-    n = matrix.shape[0]
-    if n <= max(_DIRECT_SIZE, 3 * count):
-        values, vectors = np.linalg.eigh(matrix @ np.eye(n))
-    elif not np.any(matrix @ rng.random(n, np.float32)):
-        values, vectors = np.zeros(count), np.eye(n, count)
-    else:
-        values, vectors = eigsh(matrix, count, tol=1e-2, rng=rng)
-    order = np.argsort(-np.abs(values))[:count]
-    return Eigenpairs(values[order].astype(float), vectors[:, order].astype(float))
-
-
-def scaled_adjacency(graph: Graph) -> tuple[Any, np.ndarray]:
-    """The sparse matrix scale[i] A[i, j] scale[j], and the scales.
-
-    Each node is scaled by its degree plus the mean degree, or hubs would take the vectors of a sparse graph.
-    """
-    from scipy.sparse import csr_array
-
-    scale = ((graph.degrees + (2 * graph.edges / graph.n or 1.0)) ** -0.5).astype(np.float32)
-    weights = np.repeat(scale, graph.degrees) * scale.take(graph.indices)
-    return csr_array((weights, graph.indices, graph.indptr.astype(np.int32)), shape=(graph.n, graph.n)), scale
-
-
-def spectral_points(graph: Graph, dimensions: int, rng: np.random.Generator) -> tuple[np.ndarray, int]:
-    """Eigenvectors times eigenvalues, and how many of them stand out from the noise (at least 1)."""
-    return _as_points(graph, rough_eigenpairs(scaled_adjacency(graph)[0], dimensions, rng))
-
-
 def _as_points(graph: Graph, pairs: Eigenpairs) -> tuple[np.ndarray, int]:
+    """Eigenvectors times eigenvalues, and how many of them stand out from the noise (at least 1)."""
     noise = 1.02 * math.sqrt((1 - density(graph)) / (2 * graph.edges / graph.n or 1.0))
     return pairs.vectors * pairs.values, max(1, int(np.sum(np.abs(pairs.values) > noise)))
-
-
-class Spectrum(NamedTuple):
-    """The eigenpairs of the scaled adjacency matrix that may stand out from its noise."""
-
-    pairs: Eigenpairs
-    scale: np.ndarray
-    edge: float  # of the noise's eigenvalues
-    margin: float  # the factor by which they may pass it, the more the sparser the graph
-
-    @classmethod
-    def of(cls, graph: Graph, rng: np.random.Generator, most: int = _DIMENSIONS, least: int = 8) -> Spectrum:
-        """From `least` to `most` of them, or fewer than `most` on a very small or a very large graph."""
-        most = int(min(most, max(4, min(graph.n // 4, math.sqrt(_SPECTRUM_WORK / graph.n)))))
-        matrix, scale = scaled_adjacency(graph)
-        total, rank = float(np.square(matrix.data).sum()), min(least, most)
-        margin = 1.05 + 0.5 * graph.n / max(1, 2 * graph.edges)
-        while True:
-            pairs = rough_eigenpairs(matrix, rank, rng)
-            edge = 2 * math.sqrt(max(0.0, total - pairs.values @ pairs.values) / max(1, graph.n - rank))
-            if abs(pairs.values[-1]) <= margin * edge or rank >= most:
-                return cls(pairs, scale, edge, margin)
-            rank = min(3 * rank, most)
-
-    @property
-    def signals(self) -> np.ndarray:
-        """The eigenvalues that stand out."""
-        return self.pairs.values[np.abs(self.pairs.values) > self.margin * self.edge]
-
-    def shrunk(self, cut: float) -> LowRankMatrix:
-        """The estimate from the eigenvalues past `cut` times the edge, each less what noise adds to it."""
-        kept = np.abs(self.pairs.values) > cut * self.edge
-        values, vectors = self.pairs.values[kept], self.pairs.vectors[:, kept] / self.scale[:, None]
-        vectors = np.ascontiguousarray(vectors)
-        return LowRankMatrix(vectors * (np.sign(values) * np.sqrt(values**2 - self.edge**2)), vectors)
-
-
-def k_means(points: np.ndarray, k: int, rng: np.random.Generator) -> np.ndarray:
-    points = np.ascontiguousarray(points)
-    labels = seed_classes(points, rng.random((k, 4 + int(math.log2(k)))))
-    improve_classes(points, labels, k, 10)
-    return labels
 
 
 def equal_bins(values: np.ndarray, k: int) -> np.ndarray:
@@ -283,9 +214,10 @@ class BlockSearch:
         return self.rough and best.k > self.signals + 1
 
     def _embed(self, dimensions: int) -> None:
-        dimensions = min(dimensions, _DIMENSIONS, self.graph.n)
+        dimensions = min(dimensions, MOST_VECTORS, self.graph.n)
         if dimensions > self.points.shape[1]:
-            self.points, self.signals = spectral_points(self.graph, dimensions, self.rng)
+            pairs = rough_eigenpairs(scaled_adjacency(self.graph)[0], dimensions, self.rng)
+            self.points, self.signals = _as_points(self.graph, pairs)
 
     def _descend(self, labels: np.ndarray, k: int) -> Partition:
         _, edges, sizes = descend(

@@ -16,6 +16,7 @@ from lpmsim.geometry.eigenpairs import MOST_WORK, leading_eigenpairs
 from lpmsim.kernels.blocks import improve_classes
 from lpmsim.kernels.jit import aligned_empty
 from lpmsim.kernels.neighbourhoods import count_overlaps, row_distances, symmetric_means
+from lpmsim.tasks.communities.spectrum import k_means, rough_eigenpairs
 from lpmsim.tasks.graphon.block_search import (
     MAX_CHOSEN,
     BlockSearch,
@@ -24,12 +25,10 @@ from lpmsim.tasks.graphon.block_search import (
     density,
     equal_bins,
     graph_means,
-    k_means,
     label_cost,
     matrix_means,
     random_classes,
     renumbered,
-    rough_eigenpairs,
     small_input_starts,
 )
 from lpmsim.tasks.graphon.fit import GraphonFit

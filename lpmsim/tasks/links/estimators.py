@@ -18,7 +18,8 @@ from lpmsim.geometry.eigenpairs import leading_eigenpairs
 from lpmsim.kernels.jit import in_threads, one_blas_thread
 from lpmsim.kernels.neighbourhoods import pair_hops, walk_sums
 from lpmsim.tasks.communities.fit import blocks_from_vectors
-from lpmsim.tasks.graphon.block_search import Spectrum, density
+from lpmsim.tasks.communities.spectrum import Spectrum
+from lpmsim.tasks.graphon.block_search import density
 from lpmsim.tasks.links.task import HOLDOUT, are_edges, edges_of, without
 
 EXACT_KATZ_NODES = 3000

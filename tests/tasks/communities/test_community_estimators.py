@@ -5,7 +5,7 @@ from numpy.random import default_rng
 
 from lpmsim import InputError, NotApplicable, as_graph, draw_sample, find_communities, fit_communities
 from lpmsim.tasks.communities.estimators import bp_oracle
-from lpmsim.tasks.communities.fit import above_noise, excess_degree
+from lpmsim.tasks.communities.spectrum import Spectrum, above_noise, excess_degree
 from lpmsim.tasks.communities.task import agreement
 
 ESTIMATORS = ["auto", "spectral", "bethe-hessian"]
@@ -50,6 +50,19 @@ def test_auto_matches_the_oracle_and_finds_k(model, parameters):
 def test_a_graph_with_no_communities_has_one(parameters):
     for replicate in range(3):
         assert not find_communities(draw_sample("dcsbm", replicate, k=1, **parameters).graph).any()
+
+
+@pytest.mark.parametrize(
+    ("n", "k", "within", "between"), [(60, 2, 0.7, 0.05), (120, 4, 0.6, 0.1), (80, 1, 0.4, 0.4)]
+)
+def test_the_noise_of_a_small_graph_does_not_stand_out(n, k, within, between):
+    graphs = [draw_sample("sbm", seed, n=n, k=k, within=within, between=between).graph for seed in range(20)]
+    assert sum(len(Spectrum.of(graph, default_rng(0)).signals) == k for graph in graphs) >= 18
+
+
+def test_small_classes_do_not_cut_up_the_large_ones_when_k_is_given():
+    sample = draw_sample("dcsbm", n=2000, shares=[30, 10, 3, 2, 1, 1], degree=15, ratio=0.03)
+    assert ari(sample, find_communities(sample.graph, k=6)) > 0.9
 
 
 def test_preferential_attachment_makes_no_communities():
