@@ -20,7 +20,8 @@ from lpmsim.core.convert import WEIGHT, Converted, Negative, key, question, titl
 from lpmsim.core.errors import InputError, unknown
 from lpmsim.core.graph import Graph
 from lpmsim.files import source as files
-from lpmsim.files.source import MATRICES, MAX_NODES, NETWORKS, Column, Layout, Network, check_limit
+from lpmsim.files.formats import Network
+from lpmsim.files.source import MATRICES, MAX_NODES, NETWORKS, Column, Layout, check_limit
 from lpmsim.files.table import (
     FRACTION,
     GAP,
