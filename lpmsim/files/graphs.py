@@ -20,7 +20,7 @@ from lpmsim.core.convert import WEIGHT, Converted, Negative, key, question, titl
 from lpmsim.core.errors import InputError, unknown
 from lpmsim.core.graph import Graph
 from lpmsim.files import source as files
-from lpmsim.files.formats import Network
+from lpmsim.files.formats import Network, read_arrays, read_networks
 from lpmsim.files.source import MATRICES, MAX_NODES, NETWORKS, Column, Layout, check_limit
 from lpmsim.files.table import (
     FRACTION,
@@ -116,7 +116,7 @@ def holds_edges(name: str, sheet: Table) -> bool:
 def _from_arrays(stream: BufferedReader, form: str, layout: Layout) -> Converted:
     """Nodes are numbered as the format's own language does: from 0 for NumPy, and otherwise from 1."""
     with files.parsing("Matrix Market" if form in (".mtx", ".mm") else form):
-        parts, first = files.read_arrays(stream, form, layout), 0 if form in (".npy", ".npz") else 1
+        parts, first = read_arrays(stream, form, layout), 0 if form in (".npy", ".npz") else 1
         square = {name: part for name, part in parts.items() if part.ndim == 2 and len({*part.shape}) == 1}
         if not square:
             shapes = ", ".join(f"{name} {part.shape}" for name, part in list(parts.items())[:8])
@@ -133,7 +133,7 @@ def _from_arrays(stream: BufferedReader, form: str, layout: Layout) -> Converted
 
 def named_network(stream: BufferedReader, form: str, layout: Layout) -> tuple[Network, list[str], list[str]]:
     """The network that is meant, its nodes' names, and notes."""
-    parts = files.read_networks(stream, form, layout)
+    parts = read_networks(stream, form, layout)
     network = parts[name := choose(parts, layout.sheet, "sheet")]
     ids, notes = [node for node, _ in network.nodes], [f"network {name!r}"] * (len(parts) > 1)
     if len(set(ids)) < len(ids):
