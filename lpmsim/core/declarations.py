@@ -6,16 +6,21 @@ travels to the workers. Anything else that pydantic understands is checked by py
 """
 
 import inspect
-from annotationlib import Format, ForwardRef
+import sys
+from annotationlib import Format, ForwardRef, get_annotations
 from collections import abc
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, is_dataclass
+from enum import EnumType
 from functools import cache, cached_property
+from types import GenericAlias, SimpleNamespace
 from typing import (
     Annotated,
     Any,
     Literal,
     TypeAliasType,
+    TypeVar,
     Union,
     get_args,
     get_origin,
@@ -23,7 +28,7 @@ from typing import (
     overload,
 )
 
-from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic import ConfigDict, Field, PydanticUserError, TypeAdapter, ValidationError
 
 from lpmsim.core.errors import InputError, unknown
 
@@ -36,7 +41,7 @@ Dimension = Annotated[int, Field(ge=1, le=1000)]
 Steps = Annotated[int, Field(ge=1, le=10**6)]
 
 REQUIRED = inspect.Parameter.empty
-_CONFIG = ConfigDict(allow_inf_nan=False, arbitrary_types_allowed=True)
+_CONFIG = ConfigDict(allow_inf_nan=False, arbitrary_types_allowed=True, extra="forbid")
 
 
 @dataclass(frozen=True)
@@ -47,7 +52,8 @@ class Option:
 
     @cached_property
     def _adapter(self) -> TypeAdapter[Any]:
-        return TypeAdapter(self.annotation, config=_CONFIG)
+        single: Any = GenericAlias(tuple, (self.annotation,))  # pydantic takes no config for a bare dataclass
+        return TypeAdapter(single, config=_CONFIG)
 
     @cached_property
     def _alternatives(self) -> list[Any]:
@@ -63,6 +69,17 @@ class Option:
         plain = {get_origin(kind) or kind for kind in self._alternatives} - {Literal}
         return plain | {type(choice) for choice in self.choices}
 
+    @cached_property
+    def written_as(self) -> set[type]:
+        """For its enums, named tuples and dataclasses: what a study writes in their place."""
+        written: set[type] = set()
+        for kind in self.types:
+            if isinstance(kind, EnumType):
+                written |= {type(member.value) for member in list[Any](kind)}
+            elif is_dataclass(kind) or hasattr(kind, "_fields"):
+                written.add(dict if is_dataclass(kind) else list)
+        return written
+
     @property
     def pluggable(self) -> bool:
         return abc.Callable in self.types
@@ -74,7 +91,9 @@ class Option:
         if isinstance(value, str) and value not in self.choices and value.lower() in self.choices:
             value = value.lower()
         try:
-            return self._adapter.validate_python(value)
+            return self._adapter.validate_python((value,))[0]
+        except PydanticUserError:
+            raise InputError(f"{key} cannot be set: its type names something that is not imported") from None
         except ValidationError as error:
             if self.choices and isinstance(value, str):
                 raise unknown(key, value, map(str, self.choices)) from None
@@ -89,6 +108,10 @@ def _alternatives(annotation: Any) -> Iterator[Any]:
     origin = get_origin(annotation)
     if isinstance(annotation, TypeAliasType):
         yield from _alternatives(annotation.__value__)
+    elif isinstance(origin, TypeAliasType):  # `Maybe[Path]`, after `type Maybe[T] = T | None`
+        given = dict(zip(origin.__type_params__, get_args(annotation), strict=False))
+        for member in _alternatives(origin):
+            yield from _alternatives(given.get(member, member)) if type(member) is TypeVar else [member]
     elif origin is Annotated:
         yield from _alternatives(get_args(annotation)[0])
     elif origin is Union:
@@ -104,14 +127,30 @@ def signature_of(function: Callable[..., Any]) -> inspect.Signature:
 
 
 def annotations_of(owner: Any) -> dict[str, Any]:
-    """Those annotations of a function or class that can be evaluated."""
-    hints = get_type_hints(owner, include_extras=True, format=Format.FORWARDREF)
-    return {name: hint for name, hint in hints.items() if _is_resolved(hint)}
+    """Those annotations of a function or class that can be evaluated. Any other may be free text."""
+    inner = inspect.unwrap(owner)
+    home = getattr(inner, "__globals__", None) or vars(sys.modules.get(inner.__module__, sys))
+    parameters = {each.__name__: each for each in getattr(inner, "__type_params__", ())}
+    found = {}
+    for name, written in get_annotations(owner, format=Format.FORWARDREF).items():
+        with suppress(Exception):
+            alone = SimpleNamespace(__annotations__={name: written})
+            annotation = get_type_hints(alone, home, parameters, include_extras=True)[name]
+            if not any(isinstance(part, ForwardRef) for part in parts_of(annotation)):
+                found[name] = annotation
+    return found
 
 
-def _is_resolved(annotation: Any) -> bool:
-    parts = annotation if isinstance(annotation, list) else get_args(annotation)
-    return not isinstance(annotation, ForwardRef) and all(map(_is_resolved, parts))
+def parts_of(annotation: Any) -> list[Any]:
+    """All that an annotation is made of. A `type` alias raises NameError if it names what is not there."""
+    parts, waiting = {}, [annotation]
+    while waiting:
+        part = waiting.pop()
+        if id(part) not in parts:  # an alias may refer to itself
+            parts[id(part)] = part
+            waiting += part if isinstance(part, list) else [get_origin(part), *get_args(part)]
+            waiting += [part.__value__] if isinstance(part, TypeAliasType) else []
+    return list(parts.values())
 
 
 @cache

@@ -12,7 +12,16 @@ import pyarrow.compute as pc
 
 from lpmsim.core.declarations import REQUIRED, estimator_traits, options_of
 from lpmsim.core.errors import InputError, unknown
-from lpmsim.engine.manifest import MODEL, Code, Manifest, StoredModel, StoredTask, StoredVariant, widest
+from lpmsim.engine.manifest import (
+    MODEL,
+    Code,
+    Manifest,
+    StoredModel,
+    StoredTask,
+    StoredVariant,
+    lasting_repr,
+    widest,
+)
 from lpmsim.engine.plan import Plan, Variant
 from lpmsim.engine.store import Part, Piece
 from lpmsim.engine.study import Grid, Study, as_table, label_of
@@ -69,9 +78,8 @@ def _stored_variant(variant: Variant) -> StoredVariant:
 
 
 def _as_json(values: Mapping[str, Any]) -> dict[str, Any]:
-    # A function's repr holds its address, which differs between runs; and JSON has no infinity or NaN.
-    text = json.dumps(values, default=lambda value: getattr(value, "__name__", None) or repr(value))
-    return json.loads(text, parse_constant=str)
+    text = json.dumps(values, default=lambda value: getattr(value, "__name__", None) or lasting_repr(value))
+    return json.loads(text, parse_constant=str)  # JSON has no infinity or NaN
 
 
 def _defaults(grid: Grid) -> dict[str, Any]:

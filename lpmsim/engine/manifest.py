@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
+from enum import Enum
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from lpmsim import format_1
 from lpmsim.core.declarations import Metric
 from lpmsim.core.errors import InputError
 from lpmsim.engine.disk import next_path, write_json
+from lpmsim.plugins import COPY
 from lpmsim.plugins.sources import Bundle, Sources
 
 FORMAT = 2
@@ -151,7 +153,16 @@ def stored_value(value: Any, arrow_type: str) -> Any:
         return value
     if arrow_type == "float64":
         return float(value)
-    return value if isinstance(value, str) else json.dumps(value, default=repr)
+    return value if isinstance(value, str) else json.dumps(value, default=lasting_repr)
+
+
+def lasting_repr(value: Any) -> Any:
+    """For an object that is an option's default: the same in every process and copy of its code."""
+    if isinstance(value, Enum):
+        return value.value
+    if isinstance(value, set | frozenset):
+        return f"{{{', '.join(sorted(map(repr, value)))}}}"
+    return re.sub(rf" at 0x[0-9a-fA-F]+|{COPY}\w+\.(live-home-\d+\.)?", "", repr(value))
 
 
 def point_id(values: Mapping[str, Any]) -> int:

@@ -4,12 +4,14 @@ import json
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from types import NoneType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from lpmsim import registry
 from lpmsim.core.declarations import (
+    REQUIRED,
     Metric,
     Size,
     Values,
@@ -175,7 +177,18 @@ class Plan:
     def __reduce__(self) -> tuple[Any, ...]:
         # Functions cannot be pickled, so a worker finds them again from their names and sources.
         known = {"verified_cells": self.verified_cells, "has_own_graph": self.has_own_graph}
-        return Plan, (self.study, self.sources, self.points), known
+        return Plan, (self.study, self.sources, self._points_for_workers()), known
+
+    def _points_for_workers(self) -> list[Point]:
+        """Without defaults that are plug-ins' own objects, which the functions have anyway."""
+        of_task = _object_defaults(self.task_grid)
+        of_models = [_object_defaults(model.grid) for model in self.models]
+        if not of_task and not any(of_models):
+            return self.points
+        return [
+            Point(model, _without(parameters, of_models[model]), _without(options, of_task))
+            for model, parameters, options in self.points
+        ]
 
     def _chosen_task(self) -> Component:
         name = self.study.task or (self.models[0].traits.tasks or [*registry.TASKS])[0]
@@ -373,6 +386,16 @@ class Plan:
         ):
             keys += [column(key) for key in [*grid.axes, *grid.follows] if key not in grid.factors]
         return ", ".join(f"{key}={self.point_values[point][key]}" for key in keys) or "the one grid point"
+
+
+def _object_defaults(grid: Grid) -> dict[str, Any]:
+    plain = NoneType, bool, int, float, str
+    defaults = {key: option.default for key, option in grid.options.items() if option.default is not REQUIRED}
+    return {key: default for key, default in defaults.items() if type(default) not in plain}
+
+
+def _without(values: Values, defaults: Values) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if value is not defaults.get(key, REQUIRED)}
 
 
 def make_plan(source: StudySource, overrides: Iterable[str] = (), drop: Iterable[str] = ()) -> Plan:

@@ -6,7 +6,9 @@ import os
 import re
 import tomllib
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import asdict, is_dataclass
 from difflib import get_close_matches
+from enum import Enum
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -163,8 +165,14 @@ def read_study(source: StudySource, overrides: Iterable[str] = ()) -> tuple[Stud
 def as_plain_data(sources: Sources, value: Any) -> Any:
     if callable(value):
         return sources.adopt(value)
+    if isinstance(value, Enum):
+        return value.value
+    if is_dataclass(value) and not isinstance(value, type):
+        return asdict(value)
     if hasattr(value, "tolist"):
         return value.tolist()
+    if isinstance(value, Mapping):
+        return dict(value)
     if isinstance(value, range):
         return list(value)
     if isinstance(value, os.PathLike):
@@ -334,13 +342,13 @@ class Grid:
 
 def _axis(option: Option, value: Any, key: str) -> list[Any] | None:
     """The values that `value` ranges over, or None if it is one value."""
-    if isinstance(value, Mapping) and dict not in option.types:
+    if isinstance(value, Mapping) and dict not in option.types | option.written_as:
         return _spaced(Range.parse(value, f"{key}."), option, key)
     if not isinstance(value, list):
         return None
     if not value:
         raise InputError(f"{key} is an empty list, so the grid is empty")
-    if option.types & {list, tuple} and _accepts(option.check, value):
+    if (option.types | option.written_as) & {list, tuple} and _accepts(option.check, value):
         return None
     return value
 

@@ -1,6 +1,7 @@
 """A model, task or estimator with its options, and the one way in which an estimator is called."""
 
 from collections.abc import Callable, Iterable, Mapping
+from enum import Enum
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -72,6 +73,9 @@ class Component:
                 if option.default is not REQUIRED or key not in defaults:
                     defaults[key] = option.default
         complete = {key: values.get(key, default) for key, default in defaults.items()}
+        for key, option in self.known_options(values).items():
+            if option.written_as and isinstance(complete[key], Enum):
+                complete[key] = complete[key].value
         for key, value in complete.items():
             if value is REQUIRED:
                 raise InputError(f"{owner}.{key} is required".removeprefix("."))
@@ -85,12 +89,10 @@ class Component:
 
     def arguments(self, values: Mapping[str, Any]) -> dict[str, Any]:
         """The keyword arguments for a call: parts as functions, data files as paths on this machine."""
-        arguments = {key: values[key] for key in self._own if key in values}
+        arguments = _objects(self._own, values)
         for key, reference in self.parts(values).items():
             part = self._part(reference)
-            arguments[key] = partial(
-                part, **{name: values[name] for name in options_of(part) if name in values}
-            )
+            arguments[key] = partial(part, **_objects(options_of(part), values))
         for key in self._file_keys(values):
             arguments[key] = self._sources.data_file(str(values[key]))
         return arguments
@@ -117,11 +119,22 @@ class Component:
         return self._loaded[reference]
 
 
+def _objects(options: Mapping[str, Option], values: Mapping[str, Any]) -> dict[str, Any]:
+    """The values of these options, with enums, named tuples and dataclasses made from what a study wrote."""
+    found = {key: values[key] for key in options if key in values}
+    for key, value in found.items():
+        if options[key].written_as and value is not options[key].default:
+            found[key] = options[key].check(value, key)
+    return found
+
+
 def checked(option: Option, value: Any, key: str) -> Any:
-    """Like `option.check`, but a plug-in reference passes, and a path stays as the user wrote it."""
+    """Like `option.check`, but a plug-in reference passes, and an object stays as a study writes it."""
     if option.pluggable and is_reference(value):
         return value
     result = option.check(value, key)
+    if option.written_as:
+        return result.value if isinstance(result, Enum) else value
     return str(value) if isinstance(result, Path) else result
 
 

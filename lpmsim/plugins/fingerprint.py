@@ -10,11 +10,12 @@ Run folders store fingerprints, so whatever changes one makes users recompute th
 import __future__
 
 import ast
+import copy
 import dis
 import hashlib
 import inspect
 import linecache
-import sys
+import re
 import warnings
 from bisect import bisect_left
 from collections import Counter, defaultdict
@@ -30,6 +31,8 @@ Dotted = tuple[str, ...]  # `np.linalg.norm` is ("np", "linalg", "norm")
 
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 _IMPORTS = (ast.Import, ast.ImportFrom)
+_FALSE_ON_IMPORT = ("__name__ == '__main__'", "TYPE_CHECKING", "typing.TYPE_CHECKING")
+_NOT_MEANING = ("ctx", "is_lazy")  # fields of the syntax tree; Python 3.15 adds the second
 _LONGEST_NAME = 16  # `from .fit import fit` would otherwise lead on to fit.fit.fit...
 
 # Code that uses one of these can reach anything.
@@ -40,7 +43,7 @@ _LOOKUP_ATTRIBUTES = {"import_module", "exec_module", "run_path", "modules", "__
 _HARMLESS = {
     *("estimator", "model", "task", "njit", "jit", "vectorize", "guvectorize", "partial", "cache"),
     *("lru_cache", "cached_property", "contextmanager", "dataclass", "field", "Field", "staticmethod"),
-    *("classmethod", "property", "metric", "Metric"),
+    *("classmethod", "property", "metric", "Metric", "override", "final"),
 }
 _SUBCLASS_HOOKS = (b"__init_subclass__", b"__subclasses__", b"metaclass")
 
@@ -90,9 +93,7 @@ def canonical(node: Any) -> str:
         return "+".join(_pieces_of_string(node)) or "''"
     if not isinstance(node, ast.AST):
         return ascii(node)
-    fields = [
-        (key, value) for key, value in ast.iter_fields(node) if key != "ctx" and value not in (None, [])
-    ]
+    fields = [x for x in ast.iter_fields(node) if x[0] not in _NOT_MEANING and x[1] not in (None, [])]
     return f"{type(node).__name__}({','.join(f'{key}={canonical(value)}' for key, value in fields)})"
 
 
@@ -135,6 +136,8 @@ def _outer_names(node: ast.AST) -> set[Dotted]:
     """The names in `node`, less the local variables of its functions."""
     if name := dotted(node):
         return {name}
+    if isinstance(node, ast.arg) and node.annotation:  # an option's class may be named in quotes
+        return _outer_names(parsed(re.sub("['\"]", "", ast.unparse(node.annotation))) or node.annotation)
     if not isinstance(node, FUNCTIONS):
         return {name for child in ast.iter_child_nodes(node) for name in _outer_names(child)}
     body: list[Any] = node.body if isinstance(node.body, list) else [node.body]
@@ -183,14 +186,12 @@ def _calls_its_argument(function: ast.FunctionDef, depth: int) -> bool:
 
 
 def statements_on_import(body: list[ast.stmt]) -> Iterator[ast.stmt]:
-    """A module's statements, with one import in each, less the block that only a script runs."""
+    """A module's statements, with one import in each, less the blocks for a script or a type checker."""
     for node in body:
-        if isinstance(node, ast.If) and ast.unparse(node.test) == "__name__ == '__main__'":
+        if isinstance(node, ast.If) and ast.unparse(node.test) in _FALSE_ON_IMPORT:
             yield from statements_on_import(node.orelse)
-        elif isinstance(node, ast.Import):
-            yield from (ast.Import([alias]) for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            yield from (ast.ImportFrom(node.module, [alias], node.level) for alias in node.names)
+        elif isinstance(node, _IMPORTS):
+            yield from (copy.replace(node, names=[alias]) for alias in node.names)
         elif not _does_nothing(node):
             yield node
 
@@ -290,7 +291,7 @@ class _Reach:
                     statement.only_defines = self._only_defines(module, statement.node)
                     if not statement.only_defines or "__getattr__" in statement.binds:
                         self._waiting.append((module, statement))
-                    elif isinstance(statement.node, _IMPORTS):
+                    elif isinstance(statement.node, _IMPORTS) and not getattr(statement.node, "is_lazy", 0):
                         self._run_imports(module, statement.node)
 
     def _run_imports(self, module: _Module, node: ast.stmt) -> None:
@@ -333,7 +334,7 @@ class _Reach:
             harmless = all(self._only_defines(module, member) for member in node.body)
             harmless &= not self._subclasses_matter and all(self._harmless(module, x) for x in node.bases)
         else:
-            return isinstance(node, ast.Import) or _does_nothing(node)
+            return isinstance(node, (ast.Import, ast.TypeAlias)) or _does_nothing(node)
         return harmless and all(self._only_wraps(module, decorator) for decorator in node.decorator_list)
 
     def _harmless(self, module: _Module, node: ast.AST | None) -> bool:
@@ -390,7 +391,7 @@ class FunctionText(NamedTuple):
 def source_of(code: CodeType) -> FunctionText | None:
     """The text that compiles to `code`. None if it is lost, or has been edited since."""
     line, flags = code.co_firstlineno, code.co_flags & __future__.annotations.compiler_flag
-    for lines in _texts_of(code.co_filename):
+    for lines in _texts_of(code):
         for statement in _top_level("".join(lines)):
             first, last = _first_line(statement), statement.end_lineno or 0
             for turn, node in enumerate(_functions_on_line(statement, line) if first <= line <= last else []):
@@ -448,12 +449,11 @@ def global_names(code: CodeType) -> tuple[set[Dotted], set[str]]:
     return names, modules
 
 
-def _texts_of(file: str) -> Iterator[list[str]]:
-    yield linecache.getlines(file)  # notebooks put their cells there too
-    linecache.checkcache(file)
-    yield linecache.getlines(file)
-    if file == "<string>" and "-c" in sys.orig_argv[:-1]:
-        yield sys.orig_argv[sys.orig_argv.index("-c") + 1].splitlines(keepends=True)
+def _texts_of(code: CodeType) -> Iterator[list[str]]:
+    yield linecache.getlines(code.co_filename)  # notebooks put their cells there too
+    linecache.checkcache(code.co_filename)
+    yield linecache.getlines(code.co_filename)
+    yield vars(linecache)["_getlines_from_code"](code)  # from Python's own prompt, or `python -c`
 
 
 @lru_cache(maxsize=16)

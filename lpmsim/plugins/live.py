@@ -2,10 +2,9 @@
 
 The copy is a package. It holds a pickle of the function and its values, in which code is a pointer to
 source text, so that a later Python can read it. Only code whose text is lost is kept as bytecode.
-Run folders keep these pickles, which name the methods of `Restorer`: keep their signatures.
 """
 
-import collections
+import builtins
 import dataclasses
 import enum
 import functools
@@ -15,13 +14,12 @@ import io
 import itertools
 import marshal
 import operator
-import pickle
 import re
 import sys
 import types
 import typing
 from annotationlib import Format, get_annotations
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
@@ -38,30 +36,29 @@ from numba.np.ufunc.gufunc import GUFunc
 from lpmsim.core import declarations
 from lpmsim.core.errors import InputError
 from lpmsim.core.graph import Graph
-from lpmsim.plugins import COPY, Copy
 from lpmsim.plugins.fingerprint import (
     code_fingerprint,
-    compiled_function,
     digest_of,
     global_names,
     nested_code,
     source_of,
 )
+from lpmsim.plugins.restorer import FOLDER, PICKLE, PYTHON, Restorer
 
-FOLDER = "live-function"
 FINGERPRINT = f"{FOLDER}/fingerprint.txt"
-_PICKLE = f"{FOLDER}/values.pickle"
 _LIBRARIES = f"{FOLDER}/libraries.txt"
-_INIT = b"from lpmsim.plugins.live import restore\n\nfunction = restore(__name__)\n"
+_INIT = b"from lpmsim.plugins.restorer import restore\n\nfunction = restore(__name__)\n"
 
-_PYTHON = "{}.{}".format(*sys.version_info)
 _CACHED_FUNCTION = type(functools.cache(len))
+# Python 3.15 has `sentinel` and `lazy import`.
+_KNOWN_BY_NAME = typing.ParamSpec, typing.TypeVarTuple, getattr(builtins, "sentinel", ())
+_LAZY_IMPORT: Any = getattr(types, "LazyImportType", ())
 _PLAIN = (type(None), bool, float, complex, str, bytes)
 # What a class makes for itself, or what does not affect its behaviour.
 _NOT_COPIED = re.compile(
     r"_abc_impl|__(dict|weakref|module|doc|slots|slotnames|firstlineno|static_attributes|abstractmethods"
-    r"|annotations|annotate_func|annotations_cache|match_args|dataclass_fields|dataclass_params|orig_bases"
-    r"|parameters|replace)__"
+    r"|annotations|annotate_func|annotations_cache|dataclass_fields|dataclass_params|orig_bases"
+    r"|parameters|replace|annotate|subclasshook|protocol_attrs|non_callable_proto_members)__"
 )
 _FIELD_SETTINGS = ("default", "default_factory", "init", "repr", "hash", "compare", "kw_only")
 _DATACLASS_SETTINGS = ("init", "repr", "eq", "order", "unsafe_hash", "frozen")
@@ -110,20 +107,7 @@ def capture(function: Callable[..., Any], is_library: IsLibrary) -> tuple[dict[s
         ) from error
     modules = {name.partition(".")[0] for name in pickler.libraries | pickler.imported} - {"cloudpickle"}
     files = {FINGERPRINT: description.encode(), _LIBRARIES: "\n".join(sorted(modules)).encode()}
-    return pickler.files | files | {"__init__.py": _INIT, _PICKLE: stream.getvalue()}, modules
-
-
-def restore(package: str) -> Any:
-    """Called as the copy is imported."""
-    copy = Copy(package.removeprefix(COPY))
-    with (copy.folder / _PICKLE).open("rb") as stream:
-        restorer = Restorer(stream, copy)
-        function, _submodules = restorer.load(), restorer.load()
-    for jitted, signatures in restorer.uncompiled.items():  # now that all their globals are there
-        for signature in signatures:
-            jitted.compile(signature)
-        jitted.disable_compile()
-    return function
+    return pickler.files | files | {"__init__.py": _INIT, PICKLE: stream.getvalue()}, modules
 
 
 @dataclasses.dataclass(frozen=True)
@@ -131,6 +115,7 @@ class _Aside:
     """A value that is pickled as itself, and left out of the fingerprint."""
 
     value: Any
+    counted: Any = ()  # what the fingerprint takes in its place
 
 
 @dataclasses.dataclass(eq=False)
@@ -139,90 +124,6 @@ class _Globals:
 
     names: dict[str, Any]
     number: int
-
-
-class Restorer(pickle.Unpickler):
-    def __init__(self, stream: typing.BinaryIO, copy: Copy) -> None:
-        super().__init__(stream)
-        self.uncompiled: dict[Any, list[Any]] = {}
-        self._copy = copy
-        self._homes = itertools.count()
-
-    def find_class(self, module: str, name: str) -> Any:
-        if module == __name__:
-            return getattr(self, name.removeprefix("Restorer."))
-        return super().find_class(module, name)
-
-    def module(self, name: str, package: str = "") -> ModuleType:
-        name = f"{self._copy.package}.live-{name}"
-        if name not in sys.modules:
-            sys.modules[name] = ModuleType(name)
-            sys.modules[name].__package__ = f"{self._copy.package}.{package}".rstrip(".")
-            vars(sys.modules[name])["__builtins__"] = self._copy.builtins()
-        return sys.modules[name]
-
-    def library(self, module: str, name: str) -> Any:
-        return getattr(importlib.import_module(module), name)
-
-    def code(self, file: str, flags: int, place: tuple[int, int]) -> CodeType:
-        path = self._copy.folder / file
-        return compiled_function(path.read_text("utf-8"), str(path), flags, place)
-
-    def bytecode(self, python: str, content: bytes) -> CodeType:
-        if python != _PYTHON:
-            raise InputError(f"its source text was not to be found, so it runs only in Python {python}")
-        return marshal.loads(content)
-
-    def cell(self) -> types.CellType:
-        return types.CellType()
-
-    def function(self, code: CodeType, module: ModuleType, name: str, cells: Any) -> FunctionType:
-        return self._importable(FunctionType(code, vars(module), name, None, cells), name)
-
-    def wrapper(self, decorator: Callable[..., Any], arguments: Any, options: Any, function: Any) -> Any:
-        return self._importable(decorator(*arguments, **options)(function), function.__name__)
-
-    def jitted(self, function: FunctionType, options: dict[str, Any], signatures: list[Any]) -> Any:
-        function.__module__ = function.__globals__["__name__"]
-        options["cache"] &= Path(function.__code__.co_filename).is_relative_to(self._copy.folder)
-        jitted = numba.jit(**options)(function)
-        if signatures:
-            self.uncompiled[jitted] = signatures
-        return jitted
-
-    def new_class(self, kind: type, name: str, bases: Any, body: dict[str, Any]) -> type:
-        made = types.new_class(name, bases, {"metaclass": kind}, lambda namespace: namespace.update(body))
-        made = self._importable(made, name)
-        made.__firstlineno__, made.__static_attributes__ = 1, ()  # as a class statement would, for `jitclass`
-        return made
-
-    def named_tuple(self, name: str, fields: list[str], defaults: list[Any]) -> type:
-        return self._importable(collections.namedtuple(name, fields, defaults=defaults), name)
-
-    def fill(self, target: Any, state: tuple[dict[str, Any], list[Any]]) -> None:
-        """Values are set after their owner is made, since they may refer back to it."""
-        attributes, variables = state
-        for name, value in attributes.items():
-            setattr(target, name, value)
-        for module, name, value in variables:
-            setattr(module, name, value)
-
-    def fill_overloaded(self, target: FunctionType, state: tuple[Any, Any, list[Any]]) -> None:
-        self.fill(target, state[:2])
-        for implementation, options in state[2]:
-            numba.extending.overload(target, options, strict=False)(implementation)
-
-    def fill_dataclass(self, target: type, state: tuple[dict[str, Any], Any, Any]) -> None:
-        attributes, fields, options = state
-        self.fill(target, (attributes | {name: dataclasses.field(**each) for name, each in fields}, []))
-        dataclasses.dataclass(**options)(target)
-
-    def _importable(self, value: Any, name: str) -> Any:
-        """Give it a module of its own, so that a plug-in can pickle it for a process pool."""
-        home = self.module(f"home-{next(self._homes)}")
-        value.__module__, value.__qualname__ = home.__name__, name
-        setattr(home, name, value)
-        return value
 
 
 class _Capturer(cloudpickle.Pickler):
@@ -269,8 +170,8 @@ class _Capturer(cloudpickle.Pickler):
         if kind is CodeType:
             return [code_fingerprint(value)]
         if kind is _Aside:
-            return []
-        if isinstance(value, (Path, typing.TypeVar, numba.types.Type, numba.core.typing.Signature)):
+            return list(map(self.describe, value.counted))
+        if isinstance(value, (Path, numba.types.Type, numba.core.typing.Signature)):
             return [kind.__name__, str(value)]
         reduced = self.reducer_override(value)
         if reduced is NotImplemented and not isinstance(value, (type, FunctionType)):
@@ -301,6 +202,10 @@ class _Capturer(cloudpickle.Pickler):
             return NotImplemented if by_name else (Restorer.library, place)
         if isinstance(value, FunctionType):
             return self._function(value)
+        if isinstance(value, (typing.TypeAliasType, typing.TypeVar, typing.NewType)):
+            return self._named_type(value)
+        if isinstance(value, _KNOWN_BY_NAME):
+            return type(value), (value.__name__,)
         if isinstance(value, type):
             made_by_exec = value.__module__ == "builtins" and "__module__" in vars(value)
             own = made_by_exec or not self._is_library(value.__module__)
@@ -317,19 +222,24 @@ class _Capturer(cloudpickle.Pickler):
         if not self._is_own_module(module):
             self.libraries.add(module.__name__)
             return importlib.import_module, (module.__name__,)
-        names = {name: value for name, value in sorted(vars(module).items()) if not name.startswith("__")}
+        names = _imported(vars(module), [name for name in sorted(vars(module)) if not name.startswith("__")])
         make, arguments = self.reducer_override(self._globals_of(vars(module)))
         return make, arguments, (names, []), None, None, Restorer.fill
 
     def _code(self, code: CodeType) -> Any:
         if not (source := source_of(code)):
-            return Restorer.bytecode, (_PYTHON, marshal.dumps(code))
+            return Restorer.bytecode, (PYTHON, marshal.dumps(code))
         name = Path(code.co_filename).name
         file = f"{FOLDER}/{digest_of([source.text])[:8]}/{name if name.endswith('.py') else 'cell.py'}"
         self.files[file] = source.text.encode()
         return Restorer.code, (file, source.flags, source.place)
 
     def _function(self, function: FunctionType) -> Any:
+        if function.__code__.co_name == "__annotate__":  # which `functools.wraps` hands on to an object
+            return type(None), ()
+        if function.__code__.co_qualname.startswith("singledispatch."):
+            others = dict(vars(function)["registry"])
+            return Restorer.dispatcher, (others.pop(object), list(others.items()))
         home: ModuleType | _Globals
         names, module = function.__globals__, sys.modules.get(function.__globals__.get("__name__", ""))
         if module and vars(module) is names and self._is_library(module.__name__):
@@ -339,21 +249,49 @@ class _Capturer(cloudpickle.Pickler):
             home, variables = module, []  # such as the wrapper that a library's decorator made
         else:
             home, variables = self._globals_of(names), self._variables(function.__code__, names)
+        annotations, code = declarations.annotations_of(function), function.__code__
+        options = code.co_varnames[code.co_argcount :][: code.co_kwonlyargcount]
         attributes = dict(sorted(vars(function).items())) | {
             "__defaults__": function.__defaults__,
             "__kwdefaults__": function.__kwdefaults__,
-            "__annotations__": _Aside(declarations.annotations_of(function)),
+            "__annotations__": _Aside(annotations, self._own_classes(list(map(annotations.get, options)))),
         }
         cells = function.__closure__
-        for name, cell in zip(function.__code__.co_freevars, cells or (), strict=True):
+        for name, cell in zip(code.co_freevars, cells or (), strict=True):
             with suppress(ValueError):
                 self._names[id(cell.cell_contents)] = name
-        arguments = function.__code__, home, function.__name__, cells
+        arguments = code, home, function.__name__, cells
         registered = (kind for each, kind in builtin_registry.globals if each is function)
         if overloads := [(t._overload_func, t._jit_options) for kind in registered for t in kind.templates]:
             state = attributes, variables, overloads  # from Numba's `overload` or `register_jitable`
             return Restorer.function, arguments, state, None, None, Restorer.fill_overloaded
         return Restorer.function, arguments, (attributes, variables), None, None, Restorer.fill
+
+    def _own_classes(self, annotation: Any) -> list[type]:
+        parts = declarations.parts_of(annotation)
+        return [part for part in parts if isinstance(part, type) and not self._is_library(part.__module__)]
+
+    def _named_type(self, value: Any) -> Any:
+        """Pickle would look for these by name. What only a type checker can evaluate is left out."""
+        name = value.__name__
+        if isinstance(value, typing.NewType):
+            return typing.NewType, (name, value.__supertype__)
+        with suppress(NameError, AttributeError, ImportError):
+            if isinstance(value, typing.TypeVar):
+                limits = {"bound": value.__bound__, "default": value.__default__}
+                if not self._own_classes([*limits.values(), *value.__constraints__]):  # they may refer to it
+                    return functools.partial(typing.TypeVar, **limits), (name, *value.__constraints__)
+            elif declarations.parts_of(value) and not value.__type_params__:
+                home = self._globals.setdefault(id(value), _Globals({}, len(self._globals)))
+                state: Any = {}, [(home, f"{name}_value", value.__value__)]
+                return Restorer.alias, (name, home), state, None, None, Restorer.fill
+        if isinstance(value, typing.TypeVar):
+            return typing.TypeVar, (name,)
+        meaning = Any
+        with suppress(NameError, AttributeError, ImportError):
+            if not any(part is value for part in declarations.parts_of(value.__value__)):
+                meaning = value.__value__
+        return functools.partial(typing.TypeAliasType, type_params=value.__type_params__), (name, meaning)
 
     def _variables(self, code: CodeType, names: dict[str, Any]) -> list[Any]:
         """The globals that `code` uses. Of `helpers.smooth`, it takes `smooth` and no more of `helpers`."""
@@ -363,22 +301,28 @@ class _Capturer(cloudpickle.Pickler):
             texts = [x for each in nested_code(code) for x in each.co_consts if isinstance(x, str)]
             words = set(re.findall(r"\w+", " ".join(texts)))
             kinds = FunctionType, CPUDispatcher, ModuleType
-            used |= {(name,) for name, value in names.items() if name in words or isinstance(value, kinds)}
+            values = _imported(names, list(names))
+            used |= {(name,) for name, value in values.items() if name in words or isinstance(value, kinds)}
         variables: list[Any] = []
         for path in sorted(used):
             owner = names
-            while (
-                len(path) > 1 and self._is_own_module(inner := owner.get(path[0])) and path[1] in vars(inner)
-            ):
+            while len(path) > 1:
+                inner: Any = _imported(owner, path[:1]).get(path[0])
+                if not (self._is_own_module(inner) and hasattr(inner, path[1]) and path[1] in vars(inner)):
+                    break
                 variables.append((self._globals_of(owner), path[0], self._globals_of(vars(inner))))
                 owner, path = vars(inner), path[1:]
-            if path[0] in owner and path[0] not in ("__name__", "__builtins__", "__doc__"):
-                value = owner[path[0]]
+            if (found := _imported(owner, path[:1])) and path[0] not in (
+                "__name__",
+                "__builtins__",
+                "__doc__",
+            ):
+                value = found[path[0]]
                 self._names[id(value)] = path[0]
                 kept = _Aside(value) if path[0] == "__file__" else value
                 variables.append((self._globals_of(owner), path[0], kept))
                 for name in path[1:]:
-                    value = vars(value).get(name) if isinstance(value, ModuleType) else None
+                    value = getattr(value, name, None) if isinstance(value, ModuleType) else None
                     self.submodules += [value] if isinstance(value, ModuleType) else []
         return variables
 
@@ -392,26 +336,40 @@ class _Capturer(cloudpickle.Pickler):
             if not (_NOT_COPIED.fullmatch(name) or inspect.ismemberdescriptor(value) or _is_generated(value))
         }
         written = {name: value for name, value in attributes.items() if self._is_written(value)}
-        if "_fields" in own and cls.__bases__ == (tuple,):
+        if hasattr(cls, "_is_protocol") and "__init__" not in written:  # `Protocol` sets it on first use
+            attributes.pop("__init__", None)
+        annotations = _Aside(_class_annotations(cls))
+        if typing.is_typeddict(cls):
+            return Restorer.typed_dict, (cls.__name__, annotations)
+        if "_fields" in own and cls.__bases__ in ((tuple,), (tuple, typing.Generic)):
             arguments: Any = cls.__name__, list(cls._fields), list(cls._field_defaults.values())
             return Restorer.named_tuple, arguments, (written, []), None, None, Restorer.fill
-        body = (
-            {"__slots__": own["__slots__"]}
-            if "__slots__" in own and not dataclasses.is_dataclass(cls)
-            else {}
-        )
+        bases = own.get("__orig_bases__", cls.__bases__)
         if isinstance(cls, enum.EnumType):
-            members: Mapping[str, enum.Enum] = cls.__members__
-            attributes, body = written, {name: member.value for name, member in members.items()}
-        arguments = type(cls), cls.__name__, own.get("__orig_bases__", cls.__bases__), body
-        resolved, names = declarations.annotations_of(cls), get_annotations(cls, format=Format.FORWARDREF)
-        attributes["__annotations__"] = _Aside({name: resolved.get(name, Any) for name in names})
+            return self._enum(cls, bases, attributes, written)
+        has_slots = "__slots__" in own and not dataclasses.is_dataclass(cls)
+        arguments = type(cls), cls.__name__, bases, {"__slots__": own["__slots__"]} if has_slots else {}
+        attributes["__annotations__"] = annotations
         if "__dataclass_params__" not in own:
             return Restorer.new_class, arguments, (attributes, []), None, None, Restorer.fill
-        fields = [each for each in dataclasses.fields(cls) if each.name in names]
-        settings = [(each.name, _settings(each, _FIELD_SETTINGS)) for each in fields]
+        fields = [each for each in dataclasses.fields(cls) if each.name in annotations.value]
+        settings = [
+            (each.name, _settings(each, _FIELD_SETTINGS) | {"metadata": {**each.metadata}}) for each in fields
+        ]
         state = attributes, settings, _settings(cls.__dataclass_params__, _DATACLASS_SETTINGS)
         return Restorer.new_class, arguments, state, None, None, Restorer.fill_dataclass
+
+    def _enum(self, cls: Any, bases: Any, attributes: dict[str, Any], methods: dict[str, Any]) -> Any:
+        """Its members are made from their values, and then given what its `__init__` gave them."""
+        members = cls.__members__
+        constants = {
+            name: x for name, x in attributes.items() if not name.endswith("_") and name not in members
+        }
+        given = [
+            (x, *item) for x in members.values() for item in vars(x).items() if not item[0].endswith("_")
+        ]
+        arguments = type(cls), cls.__name__, bases, {name: member.value for name, member in members.items()}
+        return Restorer.new_class, arguments, (constants | methods, given), None, None, Restorer.fill
 
     def _is_written(self, member: Any) -> bool:
         """Whether a class's member is a method of the user's."""
@@ -459,6 +417,31 @@ class _Capturer(cloudpickle.Pickler):
             if kind.__module__ in sys.modules and (name := self._objects_in(kind.__module__).get(id(value))):
                 return Restorer.library, (kind.__module__, name)
         return None
+
+
+def _imported(variables: dict[str, Any], names: Iterable[str]) -> dict[str, Any]:
+    """The values of those names that are set. Lazy imports are carried out, or left out if they fail."""
+    values = {}
+    for name in names:
+        with suppress(KeyError, ImportError):
+            value = variables[name]
+            values[name] = value.resolve() if isinstance(value, _LAZY_IMPORT) else value
+    return values
+
+
+def _class_annotations(cls: type) -> dict[str, Any]:
+    """Any for those that cannot be evaluated, except where that would make them fields of a dataclass."""
+    found, written = declarations.annotations_of(cls), get_annotations(cls, format=Format.FORWARDREF)
+    annotations = {name: found.get(name, Any) for name in written}
+    if dataclasses.is_dataclass(cls) and "__dataclass_params__" in vars(cls):
+        fields, parameters = (
+            [each.name for each in dataclasses.fields(cls)],
+            declarations.signature_of(cls).parameters,
+        )
+        for name in written.keys() - fields:
+            if annotations[name] is not dataclasses.KW_ONLY:
+                annotations[name] = dataclasses.InitVar if name in parameters else typing.ClassVar
+    return annotations
 
 
 def _is_generated(member: Any) -> bool:
