@@ -1,5 +1,7 @@
 """The `lpmsim` command. Commands import numerical libraries inside their bodies, so help is instant."""
 
+import atexit
+import gc
 import signal
 import sys
 from collections.abc import Callable
@@ -55,6 +57,9 @@ def _describe(
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up and exit with 130, as for Ctrl-C
+    # Libraries load millions of lasting objects. Looking through them would cost a short command a sixth.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
     try:
         app()
     except (InputError, OSError, MemoryError) as error:
