@@ -205,8 +205,8 @@ def matrix_names(rows: Sequence[Any], columns: Sequence[Any]) -> tuple[Sequence[
         return columns, in_order
     if counts(columns, "", 1):
         return rows, in_order
-    stranger = next(name for name in rows if str(name) not in column_of)
-    raise InputError(f"an adjacency matrix has the same names on both sides, but no column is {stranger!r}")
+    unmatched = next(name for name in rows if str(name) not in column_of)
+    raise InputError(f"an adjacency matrix has the same names on both sides, but no column is {unmatched!r}")
 
 
 def is_flag(values: np.ndarray, pairs: int, n: int, alone: bool) -> bool:

@@ -260,8 +260,8 @@ def _below_header(table: Table, layout: Layout) -> Table:
     wordy = [row for row in above_numbers if table.words_over_numbers(row) and not _recurs(table, row)]
     if header is False or not (header or titled or wordy or _is_header(table, wide[0])):
         return table.without_header(wide[0], titled_ends(table.comment) or given)
-    strangers = takewhile(lambda row: header and not _recurs(table, row), wide)
-    after_gap = [row for row in strangers if row and table.lines[row] > table.lines[row - 1] + 1]
+    unrelated = takewhile(lambda row: header and not _recurs(table, row), wide)
+    after_gap = [row for row in unrelated if row and table.lines[row] > table.lines[row - 1] + 1]
     row = (titled or wordy or after_gap or wide)[0]
     if row + 1 in wordy:
         raise InputError(f"{table.quote(row + 1)} looks like a second header. Keep one")

@@ -190,9 +190,9 @@ def _below_header(table: Table, nodes: Cells, given: set[str], ask: bool) -> Tab
         return table.under(max(known, key=hits.__getitem__) if known else wordy[-1])
     if above and not matching(list(top[above[0]]), NUMBER).any():  # words above words
         return table.under(above[0])
-    if above and ask and not re.fullmatch(NUMBER, stranger := top[above[0]][name]):
+    if above and ask and not re.fullmatch(NUMBER, title := top[above[0]][name]):
         doubt = f"{table.quote(above[0])} could be a header, or a node that is not in the graph"
-        raise question(doubt, {"names": stranger}, {"names": name + 1})
+        raise question(doubt, {"names": title}, {"names": name + 1})
     return table.without_header(wide[0] if wide else 0, titled(table.comment, titles))
 
 
@@ -340,7 +340,7 @@ def _join(
     for row in np.flatnonzero(at < 0).tolist():
         at[row] = graph.n + added.setdefault(names[row], len(added))
     if added:
-        _check_strangers(graph, list(added), at, place)
+        _check_unmatched(graph, list(added), at, place)
         indptr = np.pad(graph.indptr, (0, len(added)), "edge")
         graph = Graph.trusted(indptr, graph.indices, (*graph.nodes, *added))
         note = f"{counted(len(added), 'name')} not in the graph, kept as isolated ({_some(list(added))})"
@@ -402,9 +402,9 @@ def _match_covariates(labelled: Labelled, graph: Graph, labels: Any, covariates:
                 "labels. Pass a data frame whose index names the nodes"
             )
     at = np.arange(graph.n) if names is None else _places(labelled.graph, names)
-    strangers = list(compress(names or (), at < 0))
-    if 2 * (at >= 0).sum() < min(len(at), graph.n) or _shifted(graph, strangers, at):
-        raise InputError(f"the covariates name {_some(strangers)}, but the graph has {_some(graph.nodes)}")
+    unmatched = list(compress(names or (), at < 0))
+    if 2 * (at >= 0).sum() < min(len(at), graph.n) or _shifted(graph, unmatched, at):
+        raise InputError(f"the covariates name {_some(unmatched)}, but the graph has {_some(graph.nodes)}")
     labelled = _with_covariates(replace(labelled, description=""), columns, at)
     if missing := graph.n - len(np.unique(at[(at >= 0) & (at < graph.n)])):
         logging.getLogger("lpmsim").warning(f"covariates: no row for {counted(missing, 'node')}")
@@ -480,15 +480,15 @@ def _cells(values: Any, what: str = "labels") -> np.ndarray:
     return numbers
 
 
-def _check_strangers(graph: Graph, added: list[Any], at: np.ndarray, place: Callable[[int], str]) -> None:
+def _check_unmatched(graph: Graph, added: list[Any], at: np.ndarray, place: Callable[[int], str]) -> None:
     """Refuse names outside the graph that were surely meant to be in it."""
     listed = np.bincount(at, minlength=graph.n)[: graph.n] > 0
     unlisted = list(compress(graph.nodes, ~listed))
     theirs, ours = (loosely(pa.array(map(as_seen, names), pa.string())) for names in (added, unlisted))
-    for stranger, twin in enumerate(pc.index_in(theirs, ours).to_pylist()):
+    for number, twin in enumerate(pc.index_in(theirs, ours).to_pylist()):
         if twin is not None:
             raise InputError(
-                f"{place(int(np.argmax(at == graph.n + stranger)))}: {added[stranger]!r} matches no node, "
+                f"{place(int(np.argmax(at == graph.n + number)))}: {added[number]!r} matches no node, "
                 f"but the graph has {unlisted[twin]!r}. Write them alike or, if they are two nodes, list both"
             )
     sides = f"the labels have {_some(added)} and the graph has {_some(graph.nodes)}"
@@ -507,9 +507,9 @@ def _check_strangers(graph: Graph, added: list[Any], at: np.ndarray, place: Call
         )
 
 
-def _shifted(graph: Graph, strangers: list[Any], at: np.ndarray) -> bool:
+def _shifted(graph: Graph, unmatched: list[Any], at: np.ndarray) -> bool:
     """Whether one side counts from 0 and the other from 1."""
-    n, ends = graph.n, [str(name) for name in (graph.nodes[0], graph.nodes[-1], *strangers)]
+    n, ends = graph.n, [str(name) for name in (graph.nodes[0], graph.nodes[-1], *unmatched)]
     from_one = ends == ["0", str(n - 1), str(n)] and 0 not in at and len(np.unique(at)) == n
     return n > 2 and (from_one or (ends == ["1", str(n), "0"] and n - 1 not in at))
 

@@ -24,7 +24,7 @@ def embed(graph: Any, method: str = "sp", d: int = 1, **options: Any) -> np.ndar
     """Estimate each node's latent position, up to shift, rotation, reflection and scale.
 
     graph: a Graph, an adjacency matrix or a NetworkX graph.
-    method: "sp" (Algorithm 1), "spectral" (Algorithm 2), "rgg", "lar" or "mle".
+    method: "sp" (shortest paths), "spectral", "rgg", "lar" or "mle", as in the `enw-` estimators.
     options: the method's own, such as `landmarks=64` or `q=0.5`.
 
     Returns n x d floats. Parts that the method cannot relate to one another, such as components, are set

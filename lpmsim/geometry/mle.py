@@ -57,7 +57,7 @@ class LatentFit(NamedTuple):
 
 
 def mle_positions(graph: Graph, d: int, *, steps: Steps = STEPS) -> Embedding:
-    """Algorithm 1's positions, refined by `steps` L-BFGS steps on the likelihood of the edges."""
+    """Positions from shortest paths, refined by `steps` L-BFGS steps on the likelihood of the edges."""
     fit = latent_fit(graph, d, steps)
     return Embedding(fit.positions, fit.groups)
 
@@ -77,7 +77,7 @@ def _landmarks(n: int) -> int | None:
 
 
 def latent_fit(graph: Graph, d: int, steps: int = STEPS) -> LatentFit:
-    """The fit that starts from Algorithm 1, shared between the estimators on this graph."""
+    """The fit that starts from shortest paths, shared between the estimators on this graph."""
     mle_memory(graph.n, graph.edges, d)
 
     def compute() -> LatentFit:

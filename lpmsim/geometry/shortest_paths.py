@@ -28,7 +28,7 @@ def hop_distances(graph: Any, method: HopMethod = "bfs") -> np.ndarray:
     """n x n hop counts, read-only, in the smallest unsigned type that fits. Its maximum means unreachable.
 
     graph: a Graph, an adjacency matrix or a NetworkX graph.
-    method: both give the same matrix. Breadth-first search is far faster; Algorithm 1 names the other.
+    method: "bfs" (breadth-first search), or the far slower "floyd-warshall". Both give the same matrix.
 
     >>> import lpmsim
     >>> lpmsim.hop_distances(lpmsim.Graph.from_edges(4, [0, 1], [1, 2]))
@@ -138,7 +138,7 @@ def by_component(
     """Embed each component by itself with `embed_connected`, which returns a row for each node.
 
     It may return an Embedding, to split the component into further groups. In a disconnected graph,
-    components of at most `small` nodes are placed by Algorithm 1, in hops.
+    components of at most `small` nodes are placed by classical MDS, in hops.
     """
     order, bounds, groups, _ = graph.traversal
     count = len(bounds) - 1
@@ -167,7 +167,7 @@ def by_component(
 
 
 def _scale_small(graph: Graph, starts: np.ndarray, sizes: np.ndarray, d: int, scaling: Scaling) -> np.ndarray:
-    """Algorithm 1's positions in these runs of the traversal, one component after another."""
+    """Classical MDS of the hops in these runs of the traversal, one component after another."""
     ends = (sizes * sizes).cumsum().tolist()
     hops, work = np.empty(ends[-1], np.uint8), (np.empty(graph.n, np.uint32), np.empty(graph.n, np.int32))
     search_within(graph.indptr, graph.indices, graph.traversal.order, starts, sizes, *work, hops)

@@ -1,4 +1,4 @@
-"""Algorithm 2: Algorithm 1 on a narrower graph, made by thresholding the denoised adjacency matrix."""
+"""Positions from the shortest paths of a narrower graph: the denoised adjacency matrix, thresholded."""
 
 from bisect import bisect_left
 
@@ -30,7 +30,7 @@ def spectral_positions(
     hops: HopMethod = "bfs",
     landmarks: Count | None = None,
 ) -> Embedding:
-    """Algorithm 2 on each component. Groups and hops are those of the thresholded graph.
+    """Each component is embedded by itself. Groups and hops are those of the thresholded graph.
 
     q: the threshold; by default, 0.9 times the largest that keeps the component connected.
     """

@@ -61,7 +61,7 @@ def mean(
 def gnw(
     graph: Graph, labels: np.ndarray, rng: np.random.Generator, setting: Setting = DEFAULT_SETTING
 ) -> np.ndarray:
-    """Graphical Nadaraya-Watson, equation (24): the mean label of a node's neighbours."""
+    """Graphical Nadaraya-Watson: the mean label of a node's neighbours."""
     y = Labels.of(labels)
     totals = neighbour_sums(graph.indptr, graph.indices, y.known, y.centred)
     return y.averages(totals, own_label=setting.scoring == "smooth")
@@ -135,7 +135,7 @@ def nw_oracle(
     kernel: KernelName = "epanechnikov",
     tau: Positive | None = None,
 ) -> Prediction:
-    """Nadaraya-Watson on the true positions, equation (19)."""
+    """A kernel average of the labels (Nadaraya-Watson) over the true positions."""
     # It does not see the edges, so cells that differ only in those can share it.
     arguments = _true_positions(graph.n, setting), labels, Setting(setting.scoring), kernel, tau
     average = partial(nw_on_embedding, aligned=True)
@@ -153,7 +153,7 @@ def nw_perturbed(
     kernel: KernelName = "epanechnikov",
     tau: Positive | None = None,
 ) -> Prediction:
-    """Nadaraya-Watson on true positions, each moved at random by up to `delta`, equation (51)."""
+    """A kernel average over the true positions, each moved at random by up to `delta`."""
     truth = _true_positions(graph.n, setting)
     if truth.circular:
         moved = on_circle(angles_of(truth.positions) + delta * rng.uniform(-1, 1, graph.n))
@@ -210,7 +210,7 @@ def enw_sp(
     hops: HopMethod = "bfs",
     landmarks: Count | None = None,
 ) -> Prediction:
-    """ENW on positions from shortest paths and classical MDS, Algorithm 1."""
+    """A kernel average over positions from shortest paths, by classical multidimensional scaling."""
     embedding = sp_positions(graph, _dimension(graph, setting, d, landmarks), hops=hops, landmarks=landmarks)
     return _reporting_dimension(
         nw_on_embedding(embedding, labels, setting, kernel, tau, disconnected), setting, d
@@ -233,7 +233,7 @@ def enw_spectral(
     hops: HopMethod = "bfs",
     landmarks: Count | None = None,
 ) -> Prediction:
-    """ENW on positions from the denoised and thresholded adjacency matrix, Algorithm 2."""
+    """As `enw-sp`, on a narrower graph: the pairs whose denoised adjacency is at least `q`."""
     skip_if_disconnected(graph.components, disconnected)
     embedding = spectral_positions(
         graph, _dimension(graph, setting, d, landmarks), q=q, rho_0=rho_0, hops=hops, landmarks=landmarks
@@ -256,7 +256,7 @@ def enw_rgg(
     disconnected: Disconnected = "components",
     landmarks: Count | None = None,
 ) -> Prediction:
-    """ENW on positions from hops and common neighbours, for a box link (section 3.2.1)."""
+    """A kernel average over positions from hops and common neighbours, for a random geometric graph."""
     embedding = rgg_positions(graph, _dimension(graph, setting, d, landmarks), landmarks=landmarks)
     return _reporting_dimension(
         nw_on_embedding(embedding, labels, setting, kernel, tau, disconnected), setting, d
@@ -275,7 +275,7 @@ def enw_lar(
     tau: Positive | None = None,
     disconnected: Disconnected = "components",
 ) -> Prediction:
-    """ENW on positions on the circle from Localize and Refine (section 3.2.2)."""
+    """A kernel average over positions on the circle, from the Localize and Refine algorithm."""
     embedding = lar_positions(graph, setting.d, split=split)
     return nw_on_embedding(embedding, labels, setting, kernel, tau, disconnected)
 
@@ -302,7 +302,7 @@ def enw(
     kernel: KernelName = "epanechnikov",
     tau: Positive | None = None,
 ) -> Prediction:
-    """ENW on your own algorithm: `positions(graph)` gives n x d, or `distances(graph)` gives n x n."""
+    """A kernel average over your own algorithm: `positions(graph)` gives n x d, or `distances(graph)` gives n x n."""
     _check_one_algorithm(positions, distances)
     if positions is None:
         assert distances is not None
@@ -335,7 +335,7 @@ def enw_hops(
     disconnected: Disconnected = "components",
     hops: HopMethod = "bfs",
 ) -> Prediction:
-    """ENW on the hop distances from each node, with no MDS (section 3.2.1)."""
+    """A kernel average over the hop distances from each node, with no positions."""
     skip_if_disconnected(graph.components, disconnected)
     return nw_on_distances(hop_distances(graph, hops), labels, setting, kernel, tau)
 
@@ -353,7 +353,7 @@ def enw_mle(
     d: Dimension | None = None,
     disconnected: Disconnected = "components",
 ) -> Prediction:
-    """ENW on Algorithm 1's positions, refined by the likelihood of the edges under a fitted link."""
+    """As `enw-sp`, with positions refined by the likelihood of the edges under a fitted link."""
     embedding = mle_positions(graph, _dimension(graph, setting, d), steps=steps)
     return _reporting_dimension(
         nw_on_embedding(embedding, labels, setting, kernel, tau, disconnected), setting, d
