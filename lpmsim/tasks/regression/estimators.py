@@ -302,7 +302,7 @@ def enw(
     kernel: KernelName = "epanechnikov",
     tau: Positive | None = None,
 ) -> Prediction:
-    """A kernel average over your own algorithm: `positions(graph)` gives n x d, or `distances(graph)` gives n x n."""
+    """A kernel average over your own `positions(graph)`, n x d, or `distances(graph)`, n x n."""
     _check_one_algorithm(positions, distances)
     if positions is None:
         assert distances is not None
