@@ -25,7 +25,7 @@ import numpy as np
 
 from lpmsim.engine import dispatch, ray
 from lpmsim.engine.plan import MAX_ROWS, make_plan
-from lpmsim.engine.supervisor import Host, Offer, batch_seconds
+from lpmsim.engine.supervisor import Capacity, Host, batch_seconds
 from lpmsim.engine.sweep import Sweep
 from lpmsim.engine.worker import Batch, Report, Rows, Worker
 
@@ -115,7 +115,7 @@ class Measured:
     """A pool whose workers are all ready beforehand, and whose first call starts the clock."""
 
     def __init__(self, pool, workers):
-        self.offer, self.first_call = lambda memory: Offer(workers, 2**38), None
+        self.capacity, self.first_call = lambda memory: Capacity(workers, 2**38), None
         self.handles = [pool.start(0) for _ in range(workers)]
         for handle in self.handles:
             handle.ready.result()

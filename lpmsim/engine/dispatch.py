@@ -28,7 +28,7 @@ from lpmsim.engine.supervisor import Pool, Supervisor, describe
 from lpmsim.engine.worker import Batch, Rows
 from lpmsim.machine import usable_memory
 
-HOPELESS_CELLS = 10
+MAX_FAILED_CELLS = 10  # before a sweep in which nothing has worked stops
 LOG_SECONDS = 10.0
 FAILURES_SHOWN = 3  # for each estimator
 _WORKERS = Option("workers", Count | None, None)
@@ -74,7 +74,7 @@ def compute(
 def rounds(
     ledger: Ledger, recorder: Recorder, supervisor: Supervisor, display: Display
 ) -> Iterator[list[Rows]]:
-    """New rows, each recorded, until the study is complete or proves hopeless."""
+    """New rows, each recorded, until the study is complete, or it is clear that every row fails."""
     failed_cells: set[int] = set()
     while True:
         work = ledger.next_work()
@@ -92,7 +92,7 @@ def rounds(
                 missing -= len(rows)
                 nothing_works = nothing_works and len(rows.failures) == len(rows)
                 failed_cells.update(rows.cell.tolist() if nothing_works else ())
-            if nothing_works and missing and len(failed_cells) >= HOPELESS_CELLS:
+            if nothing_works and missing and len(failed_cells) >= MAX_FAILED_CELLS:
                 display.note(f"stopping early: every row of {len(failed_cells)} cells has failed")
                 return
 
@@ -167,7 +167,7 @@ class Display:
         self._task = self._bar.add_task("starting workers", total=None)
         self._failures: Counter[int] = Counter()
         self._done = self._total = 0
-        self._started = self._logged = time.monotonic()
+        self._started = self._logged = self._last_row = time.monotonic()
         self._first: tuple[float, int] | None = None  # time left is judged from here, past start-up
 
     def __enter__(self) -> Display:
@@ -186,10 +186,11 @@ class Display:
         self._total = self._done + rows
 
     def advance(self, batches: list[Rows], workers: int) -> None:
+        now = time.monotonic()
         for rows in batches:
             self._done += len(rows)
+            self._last_row = now
             self._show_failures(rows)
-        now = time.monotonic()
         if self._done and not self._first:
             self._first = now, self._done
         text = f"{self._done:,}/{self._total:,} rows, {self._time_left(now)}, workers: {workers}"
@@ -202,10 +203,13 @@ class Display:
             self.note(text)
 
     def _time_left(self, now: float) -> str:
-        if not self._first or self._done == self._first[1]:
+        if not self._first:
             return "starting (a first run compiles its kernels)"
-        seconds_per_row = (now - self._first[0]) / (self._done - self._first[1])
-        return f"{timedelta(seconds=math.ceil((self._total - self._done) * seconds_per_row))} left"
+        seconds, rows = now - self._first[0], self._done - self._first[1]
+        left = (self._total - self._done) * seconds / rows if rows else 0
+        if (waited := now - self._last_row) > max(left, LOG_SECONDS):  # the estimate has proved wrong
+            return f"no new row for {timedelta(seconds=int(waited))}"
+        return f"{timedelta(seconds=math.ceil(left))} left" if rows else "starting"
 
     def _show_failures(self, rows: Rows) -> None:
         for index in rows.failures:

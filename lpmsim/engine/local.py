@@ -26,8 +26,8 @@ import psutil
 from lpmsim.core.errors import InputError
 from lpmsim.engine.backlog import WORKER_BYTES
 from lpmsim.engine.plan import Plan
-from lpmsim.engine.supervisor import STOPPED_SECONDS, Host, Offer, WorkerLost
-from lpmsim.engine.worker import MODEL, Batch, Beacon, Doubtful, Error, Report, Rows, Worker
+from lpmsim.engine.supervisor import STOPPED_SECONDS, Capacity, Host, WorkerLost
+from lpmsim.engine.worker import MODEL, Activity, Batch, Doubtful, Error, Report, Rows, Worker
 from lpmsim.machine import ONE_THREAD, usable_cpus, usable_memory
 
 TICK_SECONDS = 0.1
@@ -42,8 +42,8 @@ class LocalPool:
         self._memory = usable_memory()
         self._workers = min(workers or usable_cpus(), max(1, int(self._memory[1] // WORKER_BYTES)))
 
-    def offer(self, memory: float) -> Offer:
-        return Offer(self._workers, self._memory[0])
+    def capacity(self, memory: float) -> Capacity:
+        return Capacity(self._workers, self._memory[0])
 
     def is_growing(self) -> bool:
         return False
@@ -82,7 +82,7 @@ class WatchedWorker:
     def __init__(self, pickled_plan: bytes, time_limit: float | None) -> None:
         self._pickled_plan, self._time_limit = pickled_plan, time_limit
         self._child: _Child | None = None
-        self._proven: frozenset[Error] = frozenset()
+        self._confirmed: frozenset[Error] = frozenset()
         self._closed = False
         self._lock = threading.Lock()
 
@@ -91,7 +91,7 @@ class WatchedWorker:
             if self._closed:
                 raise WorkerLost("closed")
             self._child = _Child(self._time_limit)
-        return dict(self._call("prepare", self._pickled_plan, self._proven))
+        return dict(self._call("prepare", self._pickled_plan, self._confirmed))
 
     def run(self, batch: Batch) -> Report:
         started = time.monotonic()
@@ -111,19 +111,19 @@ class WatchedWorker:
     def _finish_cell(self, cell: Batch, incident: _Incident) -> Rows:
         done = []
         while True:
-            done.append(self._judge(cell, incident))
+            done.append(self._retry_or_fail(cell, incident))
             cell = cell.without(incident.cell, done[-1].variant)
             try:
                 return Rows.joined([*done, self._call("run", cell).rows] if len(cell.cells) else done)
             except _Incident as another:
                 incident = another
 
-    def _judge(self, cell: Batch, incident: _Incident) -> Rows:
+    def _retry_or_fail(self, cell: Batch, incident: _Incident) -> Rows:
         """A row fails only if it does so again as the first work of a new process, with no neighbour."""
         if not incident.certain:
             variant = int(cell.variants.argmax()) if incident.variant == MODEL else incident.variant
             try:
-                rows, self._proven = self._call("retry", cell.only(incident.cell, variant))
+                rows, self._confirmed = self._call("retry", cell.only(incident.cell, variant))
                 return rows
             except _Incident as again:
                 incident = again
@@ -145,12 +145,12 @@ class WatchedWorker:
 class _Child:
     def __init__(self, time_limit: float | None) -> None:
         self._time_limit = time_limit
-        self._beacon_file = tempfile.NamedTemporaryFile(prefix="lpmsim-", buffering=0)  # noqa: SIM115
-        self._beacon_file.write(bytes(Beacon.BYTES))
-        self._beacon = Beacon(mmap.mmap(self._beacon_file.fileno(), 0))
+        self._activity_file = tempfile.NamedTemporaryFile(prefix="lpmsim-", buffering=0)  # noqa: SIM115
+        self._activity_file.write(bytes(Activity.BYTES))
+        self._activity = Activity(mmap.mmap(self._activity_file.fileno(), 0))
         # In a group of its own, Ctrl-C reaches the driver alone, which stores its rows first.
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "lpmsim.engine.local", self._beacon_file.name],
+            [sys.executable, "-P", "-m", "lpmsim.engine.local", self._activity_file.name],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=os.environ | ONE_THREAD | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
@@ -167,8 +167,8 @@ class _Child:
         try:
             answer = self._answer()
         finally:
-            self._beacon_file.close()  # both have it mapped by now
-        if isinstance(answer, Doubtful) and (place := self._beacon.place):
+            self._activity_file.close()  # both have it mapped by now
+        if isinstance(answer, Doubtful) and (place := self._activity.place):
             raise _Incident(place, str(answer))
         if isinstance(answer, Exception):
             raise answer
@@ -202,20 +202,20 @@ class _Child:
 
     def _answer(self) -> Any:
         """Wait for it. Time is counted in ticks, so a laptop's sleep, or a stop, counts for nothing."""
-        limit, beacon = self._time_limit, self._beacon
+        limit, activity = self._time_limit, self._activity
         tick = min(TICK_SECONDS, max(limit / 10, 0.005)) if limit else TICK_SECONDS
-        step, running, stopped = beacon.step, 0.0, 0.0
+        step, running, stopped = activity.step, 0.0, 0.0
         while True:
             before = time.monotonic()
             with suppress(Empty):
                 return self._answers.get(timeout=tick)
             if (status := self._process.poll()) is not None:
-                raise _meaning_of(status, beacon.place)
-            passed, place = min(time.monotonic() - before, 2 * tick), beacon.place
+                raise _meaning_of(status, activity.place)
+            passed, place = min(time.monotonic() - before, 2 * tick), activity.place
             stopped = stopped + passed if is_stopped(self._process.pid) else 0.0
-            if beacon.step != step:
-                step, running = beacon.step, 0.0
-            elif not (stopped or beacon.preparing):
+            if activity.step != step:
+                step, running = activity.step, 0.0
+            elif not (stopped or activity.preparing):
                 running += passed
             if stopped > STOPPED_SECONDS:
                 raise WorkerLost("it was stopped", place)
@@ -255,14 +255,14 @@ if sys.platform == "win32":
         return lambda: kernel.CloseHandle(job)
 
 else:
-    _lifelines: set[int] = set()
+    _watchdog_pipes: set[int] = set()
 
-    def _drop_lifelines() -> None:
+    def _close_watchdog_pipes() -> None:
         """Or a forked copy of this process would keep them open."""
-        while _lifelines:
-            os.close(_lifelines.pop())
+        while _watchdog_pipes:
+            os.close(_watchdog_pipes.pop())
 
-    os.register_at_fork(after_in_child=_drop_lifelines)
+    os.register_at_fork(after_in_child=_close_watchdog_pipes)
 
     def _tie_to_this_process(pid: int) -> Callable[[], None]:
         """A shell that ends the group of `pid` if our pipe closes unannounced, however we die."""
@@ -271,14 +271,14 @@ else:
         quiet = subprocess.DEVNULL
         subprocess.run(script, shell=True, stdin=reading, stdout=quiet, stderr=quiet, start_new_session=True)
         os.close(reading)
-        _lifelines.add(writing)
+        _watchdog_pipes.add(writing)
 
         def end() -> None:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(pid, signal.SIGKILL)
             with suppress(BrokenPipeError):
                 os.write(writing, b"\n")
-            _lifelines.discard(writing)
+            _watchdog_pipes.discard(writing)
             os.close(writing)
 
         return end
@@ -299,7 +299,7 @@ def main() -> None:
     os.dup2(2, 1)
     sys.stdout = sys.stderr
     shared = os.open(sys.argv[1], os.O_RDWR | getattr(os, "O_TEMPORARY", 0))
-    worker = Worker(Beacon(mmap.mmap(shared, 0)))
+    worker = Worker(Activity(mmap.mmap(shared, 0)))
     while calls.peek(1):
         method, arguments = pickle.load(calls)
         try:

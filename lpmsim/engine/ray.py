@@ -20,7 +20,7 @@ from typing import Any
 from lpmsim.core.errors import InputError
 from lpmsim.engine.backlog import WORKER_BYTES
 from lpmsim.engine.plan import Plan
-from lpmsim.engine.supervisor import NODE_SECONDS, STOPPED_SECONDS, Host, NodeLost, Offer, WorkerLost
+from lpmsim.engine.supervisor import NODE_SECONDS, STOPPED_SECONDS, Capacity, Host, NodeLost, WorkerLost
 from lpmsim.engine.worker import Batch, Report
 from lpmsim.machine import usable_cpus, usable_memory
 from lpmsim.version import fingerprint
@@ -48,7 +48,8 @@ def ray_address(ray: str | None) -> str | None:
         return None
     if "ray" not in sys.modules and not find_spec("ray"):
         raise InputError(
-            "Ray is not installed. It needs Python 3.14 and a system that it is built for: or use --ray off"
+            "Ray is not installed: it has no build for Python 3.15 or Intel Macs. "
+            "Install lpmsim on Python 3.14, or use --ray off"
         )
     return ray
 
@@ -212,14 +213,14 @@ class RayPool:
         self.handles: set[RayHandle] = set()
         self._largest = math.inf
         self._memory_a_cpu: float = USUAL_MEMORY  # on the node that has least
-        self._scout: Any = None
-        self._probed = self._scouted = time.monotonic()
+        self._any_node: Any = None  # an actor that asks for no memory, so that some node starts
+        self._probed = self._asked = time.monotonic()
 
-    def offer(self, memory: float) -> Offer:
+    def capacity(self, memory: float) -> Capacity:
         self._look_for_stopped()
         if self._own_memory:
             most = max(1, int(self._own_memory[1] // WORKER_BYTES))
-            return Offer(min(self._workers or usable_cpus(), most), self._own_memory[0])
+            return Capacity(min(self._workers or usable_cpus(), most), self._own_memory[0])
         draining = frozenset(self.ray._private.state.state.get_draining_nodes())
         staying = [
             (node["Resources"]["CPU"], RESOURCE_SHARE * node["Resources"].get("memory", 0))
@@ -229,8 +230,8 @@ class RayPool:
         places = sum(int(min(cpus, budget // memory)) for cpus, budget in staying)
         self._largest = max((budget for _, budget in staying), default=self._largest)
         self._memory_a_cpu = min((budget / cpus for cpus, budget in staying), default=self._memory_a_cpu)
-        self._send_scout()
-        return Offer(self._workers or places, self._largest, True, not self._workers, draining)
+        self._ask_for_any_node()
+        return Capacity(self._workers or places, self._largest, True, not self._workers, draining)
 
     def is_growing(self) -> bool:
         """As `ray status` has it, which reads either version of the autoscaler."""
@@ -248,21 +249,21 @@ class RayPool:
         return RayHandle(self, self._actor_class.options(**asked).remote())
 
     def close(self) -> None:
-        if self._scout:
-            self.ray.kill(self._scout)
-            self._scout = None
+        if self._any_node:
+            self.ray.kill(self._any_node)
+            self._any_node = None
 
     def host(self, node: str, resource: float, limit: float, environment: dict[str, str]) -> Host:
         budget = RESOURCE_SHARE * resource
         return Host(node, *self._own_memory or (budget, min(budget, LIMIT_SHARE * limit)), environment)
 
-    def _send_scout(self) -> None:
+    def _ask_for_any_node(self) -> None:
         """If no type of node holds the cells, none comes. Ask for any, so as to learn that and say so."""
         if self._largest < math.inf:
             self.close()
-        elif not self._scout and time.monotonic() - self._scouted > NODE_SECONDS / 4:
-            self._scouted = time.monotonic()
-            self._scout = None if self.is_growing() else self._actor_class.remote()
+        elif not self._any_node and time.monotonic() - self._asked > NODE_SECONDS / 4:
+            self._asked = time.monotonic()
+            self._any_node = None if self.is_growing() else self._actor_class.remote()
 
     def _look_for_stopped(self) -> None:
         """Ray takes a stopped actor for a busy one, so ask its node about any that has been silent."""

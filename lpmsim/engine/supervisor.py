@@ -1,4 +1,4 @@
-"""Hires, feeds and releases workers. It is the same for local processes and Ray actors.
+"""Starts, feeds and stops workers. It is the same for local processes and Ray actors.
 
 It never fails a row. What a lost worker was doing goes back to the queue, and in the end stays pending.
 """
@@ -27,6 +27,7 @@ REVIEW_SECONDS = 1.0  # between looks at the nodes, and at idle and overdue work
 IDLE_SECONDS = 5.0  # after which a cluster gets an idle worker back
 STOPPED_SECONDS = 10.0  # after which a stopped process counts as lost
 PATIENCE_SECONDS = 20.0  # before the user is told of a wait
+FIRST_CELL_SECONDS = 20.0  # taken for a cell's time until one has ended
 NODE_SECONDS = 60.0  # to wait for a larger node when none is starting
 WORTH_SECONDS = 10.0  # of work, for each worker that is asked of an autoscaler
 
@@ -48,7 +49,7 @@ class Host:
 
 
 @dataclass(frozen=True)
-class Offer:
+class Capacity:
     """What a pool has now."""
 
     workers: int
@@ -86,7 +87,7 @@ class Handle(Protocol):
 
 
 class Pool(Protocol):
-    def offer(self, memory: float) -> Offer:
+    def capacity(self, memory: float) -> Capacity:
         """For workers whose cells need at least `memory` bytes."""
 
     def is_growing(self) -> bool:
@@ -98,16 +99,16 @@ class Pool(Protocol):
 @dataclass(eq=False)
 class _Slot:
     handle: Handle
-    since: float  # when it was hired, given its job, or left idle
-    extra: bool  # it was hired for a node that did not exist yet
+    since: float  # when it was started, given its job, or left idle
+    for_new_node: bool  # it was started as a request to the autoscaler
     host: Host = field(init=False)  # once it is ready
-    heard: float = 0.0  # when it last answered
+    answered: float = 0.0  # when it last did
     job: Job | None = None
     memory: int = 0  # bytes set aside for the job
     due: float = 0.0  # when the job should end
-    rival: _Slot | None = None  # a worker that runs the same job
+    backup: _Slot | None = None  # the other worker, while two run the same job
     named: bool = False  # the user has been told that the job is overdue
-    raced: bool = False
+    backed_up: bool = False  # the job has had a second worker, and gets no third
     resident: float = math.inf  # the least bytes that it has held after a batch
     batch_size: int = 0  # from its last batch
 
@@ -125,7 +126,7 @@ class Supervisor:
         self._busy: dict[_Slot, None] = {}
         self._in_use: Counter[str] = Counter()  # bytes, by node
         self._answers: SimpleQueue[tuple[_Slot, Future[Any]]] = SimpleQueue()
-        self._offer = Offer(0, math.inf)
+        self._capacity = Capacity(0, math.inf)
         self._failed_starts = 0
         self._cells_timed, self._seconds_timed, self._longest_cell = 0, 0.0, 0.0
         self._due = 0.0  # the sum over busy workers of when each should finish
@@ -168,7 +169,7 @@ class Supervisor:
             node = slot.host.node
             if len(self._busy) >= enough:
                 return True
-            if node in full or node in self._offer.draining:
+            if node in full or node in self._capacity.draining:
                 continue
             share = self._share()
             size = slot.batch_size or self._batch_size(self._cells_timed, self._seconds_timed)
@@ -202,7 +203,8 @@ class Supervisor:
 
     def _submit(self, slot: _Slot, job: Job) -> None:
         self._busy[slot] = self._idle.pop(slot)
-        slot.job, slot.since, slot.named, slot.raced = job, time.monotonic(), False, False
+        slot.job, slot.since = job, time.monotonic()
+        slot.named = slot.backed_up = False
         slot.memory = math.ceil(slot.host.largest_cell if job.alone else self._backlog.peak(job.batch))
         self._in_use[slot.host.node] += slot.memory
         slot.due = slot.since + min(len(job.batch.cells) * self._pace, 2 * batch_seconds(self.workers))
@@ -223,13 +225,13 @@ class Supervisor:
             return
         for slot, call in answers + [self._answers.get() for _ in range(self._answers.qsize())]:
             if slot not in self._busy and slot not in self._starting:
-                continue  # dismissed
+                continue  # it has been stopped
             try:
                 answer = call.result()
             except WorkerLost as loss:
                 self._after_loss(slot, loss)
                 continue
-            job, slot.heard = slot.job, time.monotonic()
+            job, slot.answered = slot.job, time.monotonic()
             self._make_idle(slot)
             if job:
                 self._after_report(slot, job.batch, answer)
@@ -251,27 +253,27 @@ class Supervisor:
         slot.batch_size = 1 if report.crashed else self._batch_size(finished, seconds)
         for point, peak in report.peaks.items():  # plug-ins declare no needs, so learn them
             self._memory[point] = max(self._memory[point], min(peak, slot.host.largest_cell))
-        if slot.rival:
-            self._dismiss(slot.rival)
+        if slot.backup:
+            self._stop(slot.backup)
         slot.resident = min(slot.resident, report.resident or math.inf)
         if report.resident > slot.resident + self._leak:
-            self._dismiss(slot)
+            self._stop(slot)
 
     def _after_loss(self, slot: _Slot, loss: WorkerLost) -> None:
-        job, rival = slot.job, slot.rival
-        self._dismiss(slot)
+        job, backup = slot.job, slot.backup
+        self._stop(slot)
         self._next_review = min(self._next_review, time.monotonic() + TICK_SECONDS)
         if job is None:
             self._failed_starts += not isinstance(loss, NodeLost)
-            if self._failed_starts > MAX_FAILED_STARTS * max(self._offer.workers, 1):
+            if self._failed_starts > MAX_FAILED_STARTS * max(self._capacity.workers, 1):
                 raise InputError(f"workers keep dying as they start ({loss})")
-        elif not rival:
+        elif not backup:
             what = describe(self._plan, job.batch.only(*loss.place) if loss.place else job.batch)
             self._say(
                 f"loss {loss}", f"lost a worker ({loss}) in {what}; it will run again", PATIENCE_SECONDS
             )
-            # A worker that was last heard before the job's last loss may have been dead since then.
-            if isinstance(loss, NodeLost) or slot.heard < job.last_loss:
+            # A worker that last answered before the job's last loss may have been dead since then.
+            if isinstance(loss, NodeLost) or slot.answered < job.last_loss:
                 self._backlog.put_back_job(job)
             else:
                 self._backlog.put_back_lost(job, str(loss), loss.place, loss.out_of_memory)
@@ -285,12 +287,12 @@ class Supervisor:
         self._idle[slot] = None
         slot.job, slot.since = None, time.monotonic()
 
-    def _dismiss(self, slot: _Slot) -> None:
+    def _stop(self, slot: _Slot) -> None:
         self._make_idle(slot)
         del self._idle[slot]
         self._backlog.release(slot)
-        if slot.rival:
-            slot.rival.rival = None
+        if slot.backup:
+            slot.backup.backup = None
         slot.handle.kill()
 
     # The review, about once a second
@@ -298,68 +300,73 @@ class Supervisor:
     def _review(self) -> None:
         points = self._backlog.next_points()
         needs = self._memory[points].tolist() or [WORKER_BYTES]
-        self._offer = self._pool.offer(needs[-1])
+        self._capacity = self._pool.capacity(needs[-1])
         now = time.monotonic()
         self._next_review = now + REVIEW_SECONDS * max(1, self.workers / 500)
-        for slot in list(self._idle) if self._offer.shared else ():
+        for slot in list(self._idle) if self._capacity.shared else ():
             useless = not points or slot.host.largest_cell < needs[-1]
-            if slot.host.node in self._offer.draining or (useless and now - slot.since > IDLE_SECONDS):
-                self._dismiss(slot)
-        self._hire(needs, now)
-        self._attend_to_overdue(now)
+            if slot.host.node in self._capacity.draining or (useless and now - slot.since > IDLE_SECONDS):
+                self._stop(slot)
+        self._start_workers(needs, now)
+        self._check_overdue(now)
         self._refuse_what_fits_nowhere(points, now)
         self._say_if_waiting(needs[0], now)
 
-    def _hire(self, needs: list[float], now: float) -> None:
+    def _start_workers(self, needs: list[float], now: float) -> None:
         """A worker for each place that there is, and on an elastic pool as many more as the work is worth."""
-        places, useful = self._offer.workers, len(self._busy) + len(self._backlog)
+        places, useful = self._capacity.workers, len(self._busy) + len(self._backlog)
         seconds = len(self._backlog) * self._pace + sum(now - slot.since for slot in self._busy)
         worth = min(useful, 1 + int(seconds / WORTH_SECONDS), places + max(places, MIN_GROWTH))
         placed = self.workers + sum(slot.handle.placed for slot in self._starting)
-        self._keep_waiting(min(places, useful) - placed, needs[-1:], extra=False)
-        self._keep_waiting(worth - max(places, placed) if self._offer.elastic else 0, needs, extra=True)
+        self._keep_waiting(min(places, useful) - placed, needs[-1:], for_new_node=False)
+        if self._capacity.elastic:
+            self._keep_waiting(worth - max(places, placed), needs, for_new_node=True)
 
-    def _keep_waiting(self, count: int, needs: list[float], extra: bool) -> None:
+    def _keep_waiting(self, count: int, needs: list[float], for_new_node: bool) -> None:
         """Have `count` workers wait for a place, asking for each of `needs` in turn."""
-        waiting = [slot for slot in self._starting if slot.extra == extra and not slot.handle.placed]
+        waiting = [
+            slot for slot in self._starting if slot.for_new_node == for_new_node and not slot.handle.placed
+        ]
         for slot in waiting[max(count, 0) :]:
-            self._dismiss(slot)
+            self._stop(slot)
         for index in range(len(waiting), count):
-            slot = _Slot(self._pool.start(needs[index % len(needs)]), time.monotonic(), extra)
+            slot = _Slot(self._pool.start(needs[index % len(needs)]), time.monotonic(), for_new_node)
             self._starting[slot] = None
             self._listen(slot, slot.handle.ready)
 
-    def _attend_to_overdue(self, now: float) -> None:
-        """Name a job that takes far longer than any before it. At the end, let an idle worker race it."""
-        allowed = PATIENCE_SECONDS + 2 * batch_seconds(self.workers) + 5 * self._longest_cell
-        for slot in list(self._busy) if self._cells_timed else ():
-            if not slot.job or slot.rival or slot.raced or now - slot.since < allowed:
+    def _check_overdue(self, now: float) -> None:
+        """Name a job that takes far longer than any before it. At the end, an idle worker runs it too."""
+        longest = self._longest_cell if self._cells_timed else FIRST_CELL_SECONDS
+        allowed = PATIENCE_SECONDS + 2 * batch_seconds(self.workers) + 5 * longest
+        for slot in list(self._busy):
+            if not slot.job or slot.backup or slot.backed_up or now - slot.since < allowed:
                 continue
             need = math.inf if slot.job.alone or self._backlog else slot.memory
-            if rival := next((other for other in self._idle if self._room(other.host) >= need), None):
-                self._submit(rival, slot.job)
-                slot.rival, rival.rival, slot.raced, rival.raced = rival, slot, True, True
+            if backup := next((other for other in self._idle if self._room(other.host) >= need), None):
+                self._submit(backup, slot.job)
+                slot.backup, backup.backup = backup, slot
+                slot.backed_up = backup.backed_up = True
             if not slot.named:
                 slot.named = True
                 what = f"{describe(self._plan, slot.job.batch)} has taken {now - slot.since:.0f} s so far"
-                if rival:
+                if backup:
                     self._note(f"{what}: an idle worker runs it too")
                 else:
                     self._say("overdue", what, PATIENCE_SECONDS)
 
     def _refuse_what_fits_nowhere(self, points: list[int], now: float) -> None:
-        largest = self._offer.largest_cell
+        largest = self._capacity.largest_cell
         if self._busy or not points or self._memory[points[-1]] <= largest or self._pool.is_growing():
             self._unfit_since = now
-        elif not self._offer.shared or now - self._unfit_since > NODE_SECONDS:
+        elif not self._capacity.shared or now - self._unfit_since > NODE_SECONDS:
             raise too_large(self._plan, points[0], self._memory[points[0]], largest)
 
     def _say_if_waiting(self, need: float, now: float) -> None:
-        if late := sum(not (slot.handle.placed or slot.extra) for slot in self._starting):
+        if late := sum(not (slot.handle.placed or slot.for_new_node) for slot in self._starting):
             lack = f"no CPU is free for {counted(late, 'worker')}"
-        elif need > self._offer.largest_cell:
+        elif need > self._capacity.largest_cell:
             lack = f"no node has {need / 2**30:.1f} GB for the largest cells"
-        elif not self._offer.workers:
+        elif not self._capacity.workers:
             lack = "no node has a CPU yet"
         else:
             lack, self._waiting_since = "", now

@@ -265,15 +265,15 @@ def forecast(sweep: Sweep, workers: int | None, ray: str | None) -> Forecast:
     pool, memory = LocalPool(plan, workers), cell_memory(plan)
     ledger = Ledger(plan, sweep.extension().pieces())
     work = ledger.next_work(whole_round=True)
-    offer = pool.offer(0)
-    workers = workers or offer.workers
+    capacity = pool.capacity(0)
+    workers = workers or capacity.workers
     if not len(work.cells):
         return Forecast(0, ledger.stored, workers)
     # The memory estimate grows with nodes and edges, so it also ranks the points by time.
     cells_at = np.bincount(work.cells % len(plan.points), minlength=len(plan.points))
     ranked = np.array([point for point in np.argsort(memory, kind="stable") if cells_at[point]])
     ranks = np.unique(np.linspace(0, len(ranked) - 1, PILOT_POINTS).round().astype(int))
-    ranks = ranks[memory[ranked[ranks]] <= offer.largest_cell]
+    ranks = ranks[memory[ranked[ranks]] <= capacity.largest_cell]
     seconds, peak, failures = _run_pilots(plan, pool, ranked[ranks], work.variants)
     per_cell = np.exp(np.interp(np.arange(len(ranked)), ranks, np.log(seconds))) if seconds else np.nan
     cpu_seconds = float((per_cell * cells_at[ranked]).sum())

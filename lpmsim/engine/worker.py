@@ -123,7 +123,7 @@ class Doubtful(Exception):
     """An error that need not be the method's: a neighbour may have leaked, or its child been killed."""
 
 
-class Beacon(event.Listener):
+class Activity(event.Listener):
     """What a worker is doing, in memory that the process which watches it can read, even after a crash."""
 
     BYTES = 32
@@ -177,18 +177,18 @@ class Beacon(event.Listener):
 
 
 class Worker:
-    def __init__(self, beacon: Beacon | None = None) -> None:
-        self._beacon = beacon or Beacon(bytearray(Beacon.BYTES))
+    def __init__(self, activity: Activity | None = None) -> None:
+        self._activity = activity or Activity(bytearray(Activity.BYTES))
         self._retrying = False
 
-    def prepare(self, pickled_plan: bytes, proven: frozenset[Error] = frozenset()) -> dict[str, str]:
-        """`proven` are the doubtful errors that a new process has met too, and so are the methods' own."""
-        self._proven = proven
+    def prepare(self, pickled_plan: bytes, confirmed: frozenset[Error] = frozenset()) -> dict[str, str]:
+        """`confirmed` are the doubtful errors that a new process has met too, and so are the methods' own."""
+        self._confirmed = confirmed
         die_on_signals()
         use_one_thread()
         self._plan: Plan = pickle.loads(pickled_plan)
         if self._plan.study.time_limit is not None:
-            self._beacon.show_preparing()
+            self._activity.show_preparing()
         return environment()
 
     def run(self, batch: Batch) -> Report:
@@ -204,7 +204,7 @@ class Worker:
                 peak = peaks[cell % len(self._plan.points)] = new_peak
             if time.perf_counter() > deadline:
                 break
-        self._beacon.rest()
+        self._activity.rest()
         return Report(Rows.of(rows), np.array(seconds), peaks, resident_memory())
 
     def retry(self, batch: Batch) -> tuple[Rows, frozenset[Error]]:
@@ -212,7 +212,7 @@ class Worker:
         self._retrying = True
         rows = self.run(batch).rows
         self._retrying = False
-        return rows, self._proven
+        return rows, self._confirmed
 
     def fail(self, batch: Batch, variant: int, reason: str) -> Rows:
         """The failed rows of a batch of one cell. `variant` is the one to blame, or MODEL."""
@@ -220,18 +220,18 @@ class Worker:
         return Rows.of(self._failed(int(batch.cells[0]), variants, variant, FAILED, reason))
 
     def _rows(self, number: int, variants: list[int]) -> list[Row]:
-        plan, beacon, rows = self._plan, self._beacon, []
+        plan, activity, rows = self._plan, self._activity, []
         replicate, point = divmod(number, len(plan.points))
         try:
-            beacon.begin(number, MODEL)
+            activity.begin(number, MODEL)
             cell = Cell(plan, point, replicate)
-            beacon.begin(number, MODEL)
+            activity.begin(number, MODEL)
             facts = cell.facts()
         except BaseException as error:  # users' code may even call sys.exit
             return self._failed(number, variants, MODEL, *self._outcome(error, point, MODEL))
         for variant in variants:
             try:
-                beacon.begin(number, variant)
+                activity.begin(number, variant)
                 score = cell.score(plan.variants[variant])
                 numbers = (*score.metrics.values(), *facts, score.seconds)
                 row = Row(number, variant, OK, None, _extras(score), numbers)
@@ -245,18 +245,18 @@ class Worker:
 
     @contextmanager
     def _further_step(self) -> Iterator[None]:
-        place = self._beacon.place
+        place = self._activity.place
         assert place
-        self._beacon.begin(*place)
+        self._activity.begin(*place)
         yield
-        self._beacon.begin(*place)
+        self._activity.begin(*place)
 
     def _outcome(self, error: BaseException, point: int, variant: int) -> tuple[int, str]:
         reason = describe_exception(error)
-        if _is_doubtful(error) and (point, variant, reason) not in self._proven:
+        if _is_doubtful(error) and (point, variant, reason) not in self._confirmed:
             if not self._retrying:
                 raise Doubtful(type(error).__name__) from None
-            self._proven |= {(point, variant, reason)}
+            self._confirmed |= {(point, variant, reason)}
         return SKIPPED if isinstance(error, NotApplicable) else FAILED, reason
 
     def _failed(

@@ -75,7 +75,7 @@ def test_actors_ask_for_memory_only_when_the_nodes_may_lack_it():
     node = {"NodeID": "staying", "Alive": True, "Resources": {"CPU": 4, "memory": 10 * 2**30}}
     fake.nodes.return_value = [node, node | {"NodeID": "going"}, node | {"Alive": False}]
     pool = ray.RayPool(fake, make_plan(study()), None, False, {})
-    assert [pool.offer(gigabytes * 2**30).workers for gigabytes in (2, 4, 9.5)] == [4, 2, 0]
+    assert [pool.capacity(gigabytes * 2**30).workers for gigabytes in (2, 4, 9.5)] == [4, 2, 0]
     for gigabytes in (2, 9):
         pool.start(gigabytes * 2**30)
     assert [call.kwargs for call in fake.remote()().options.call_args_list] == [{}, {"memory": 10 * 2**30}]

@@ -17,7 +17,7 @@ from lpmsim import InputError, load
 from lpmsim.engine import backlog, dispatch, supervisor
 from lpmsim.engine.manifest import OK
 from lpmsim.engine.plan import make_plan
-from lpmsim.engine.supervisor import Host, NodeLost, Offer, Supervisor, WorkerLost
+from lpmsim.engine.supervisor import Capacity, Host, NodeLost, Supervisor, WorkerLost
 from lpmsim.engine.sweep import Sweep
 from lpmsim.engine.worker import Batch, Report, Row, Rows
 from tests.engine.studies import METHODS, study
@@ -52,7 +52,7 @@ class Cluster:
             raise Empty
         return self.answers.popleft()
 
-    def offer(self, memory):
+    def capacity(self, memory):
         used = Counter(worker.node for worker in self.workers)
         for worker in self.workers:
             if not worker.placed:
@@ -61,7 +61,7 @@ class Cluster:
         staying = [node for name, node in self.nodes.items() if name not in self.draining]
         places = sum(cpus for cpus, size in staying if size >= memory)
         largest = max((size for _, size in staying), default=math.inf)
-        return Offer(places, largest, True, self.spare is not None, frozenset(self.draining))
+        return Capacity(places, largest, True, self.spare is not None, frozenset(self.draining))
 
     def place(self, worker, used):
         for name, (cpus, size) in self.nodes.items():
