@@ -1,11 +1,10 @@
 """A stored run's axes, its grid of entries, the curves along one axis, and their display names.
 
-A parameter is tied to another, its base, when the study computes it from that: h_g = times * n ** power.
+A parameter follows another, its base, when the study computes it from that: h_g = times * n ** power.
 """
 
-from __future__ import annotations
-
 import json
+import math
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -95,7 +94,7 @@ class Axis:
             if text == shown or number in (as_number(value), as_number(shown))
         ]
         if not found:
-            step = -(-len(self.texts) // 20)
+            step = math.ceil(len(self.texts) / 20)
             raise unknown(f"value of {self.name}", given, self.texts[::step])
         return np.isin(self.codes, found)
 
@@ -166,7 +165,7 @@ class StoredGrid:
 
     @cached_property
     def follows(self) -> dict[str, str]:
-        """Each tied parameter's base, in those models."""
+        """What each parameter follows, if anything, in those models."""
         return self._of_own_models.follows
 
     @cached_property
@@ -175,7 +174,7 @@ class StoredGrid:
         return self.manifest.model_copy(update={"models": {key: self.manifest.models[key] for key in labels}})
 
     def axis(self, name: str) -> Axis:
-        """The axis called `name`. An option that is tied to a quantity is known by its multiples."""
+        """The axis called `name`. An option that follows a quantity is known by its multiples."""
         for candidate in (name, f"{name}_times"):
             if candidate in self.axes:
                 return self.axes[candidate]
@@ -268,15 +267,15 @@ def build_grid(
 
 
 def _axis_names(manifest: Manifest, parameters: dict[str, Axis], model: Axis) -> list[str]:
-    """The study's axes, then whatever else varies within a model. A tied one follows what moves it."""
+    """The study's axes, then whatever else varies within a model. One that follows comes after its base."""
     group, first = combine([model], len(model.codes))
     varying = [name for name, axis in parameters.items() if not _constant(axis, group, first)]
     names = list(dict.fromkeys([*manifest.axes, *varying]))
-    for tied, base in manifest.follows.items():
-        sources = [name for name in (f"{tied}_times", f"{tied}_power", base) if name in names]
+    for key, base in manifest.follows.items():
+        sources = [name for name in (f"{key}_times", f"{key}_power", base) if name in names]
         if sources:
-            names = [name for name in names if name != tied]
-            names.insert(names.index(sources[0]) + 1, tied)
+            names = [name for name in names if name != key]
+            names.insert(names.index(sources[0]) + 1, key)
     return names
 
 
@@ -317,7 +316,7 @@ def curves_along(grid: StoredGrid, x: Axis) -> Curves:
     keys = [axis for axis in grid.point_axes if axis is not x and axis is not source]
     for axis in keys[::-1]:
         others = [other for other in keys if other is not axis]
-        if axis.name not in grid.declared and _rides_along(grid, axis, source, others):
+        if axis.name not in grid.declared and _adds_nothing(grid, axis, source, others):
             keys = others
     panel, first = combine(keys, len(grid))
     fixed = [axis for axis in grid.point_axes if axis is not x and _constant(axis, panel, first)]
@@ -352,12 +351,12 @@ def default_x(grid: StoredGrid, preferred: Sequence[str | None] = ()) -> Axis | 
             return grid.axis(str(name))
     if not (free := free_axes(grid)):
         return None
-    tied = free[0].name.removesuffix("_times")
-    return grid.axes[tied] if tied in grid.follows and tied in grid.axes else free[0]
+    key = free[0].name.removesuffix("_times")
+    return grid.axes[key] if key in grid.follows and key in grid.axes else free[0]
 
 
 def source_of(grid: StoredGrid, axis: Axis) -> Axis:
-    """The axis whose values make `axis` move: itself, unless it is tied to another."""
+    """The axis whose values make `axis` move: itself, unless it follows another."""
     if axis.name in grid.follows:
         for name in (f"{axis.name}_times", grid.follows[axis.name], f"{axis.name}_power"):
             if name in grid.axes and grid.axes[name].varies():
@@ -369,11 +368,11 @@ def _constant(axis: Axis, group: np.ndarray, first: np.ndarray) -> bool:
     return np.array_equal(axis.codes, axis.codes[first][group])
 
 
-def _rides_along(grid: StoredGrid, axis: Axis, source: Axis, others: list[Axis]) -> bool:
+def _adds_nothing(grid: StoredGrid, axis: Axis, source: Axis, others: list[Axis]) -> bool:
     """Whether `axis` only repeats what the source and the other axes say.
 
-    A tied parameter does. So does a value that the model derives from the source, which is known by its
-    nulls or by cutting curves into single points. One that a later study changed leaves longer pieces.
+    A parameter that follows does. So does a value that the model derives from the source, which is known by
+    its nulls or by cutting curves into single points. One that a later study changed leaves longer pieces.
     """
     place, first = combine([*others, source], len(grid))
     if not _constant(axis, place, first):

@@ -293,13 +293,18 @@ def _make_positive(planes: list[Plane], notes: list[str]) -> bool:
 
 
 def _suits_log_x(plane: Plane, asked: bool, log_y: bool) -> bool:
-    """Positive numbers do, unless they are evenly spaced and either shares or under a linear axis."""
+    """Positive numbers do, unless a linear axis spreads them better, and they are shares or y is linear."""
     scale = plane.x.numeric or plane.rows.grid.is_option(plane.x)  # unlike a list of coordinates
     if plane.categories is not None or not scale or not _all_positive(plane.position):
         return False
     values = np.unique(plane.position[np.isfinite(plane.position)])
-    even = len(values) > 2 and np.allclose(np.diff(values), values[1] - values[0], rtol=0.01, atol=0)
-    return asked or not even or (log_y and values[-1] > 1)
+    linear = len(values) > 2 and _least_gap(values) > _least_gap(np.log(values))
+    return asked or not linear or (log_y and values[-1] > 1)
+
+
+def _least_gap(values: np.ndarray) -> float:
+    """Between sorted values, as a share of their range."""
+    return np.diff(values).min() / np.ptp(values)
 
 
 def _panel(

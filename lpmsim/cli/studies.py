@@ -297,8 +297,8 @@ def _description(title: str, name: str, function: Callable[..., Any]) -> str:
 def _describe(option: Option) -> str:
     from lpmsim.core.declarations import REQUIRED
 
-    special = {REQUIRED: "(required)", None: "(unset)"}
-    default = special[option.default] if option.default in list(special) else option.default
+    default = "(unset)" if option.default is None else option.default
+    default = "(required)" if default is REQUIRED else default
     others = [str(choice) for choice in option.choices if choice != option.default]
     if option.pluggable:
         others.append("plug-in")

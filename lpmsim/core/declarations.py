@@ -166,8 +166,8 @@ def options_of(function: Callable[..., Any]) -> dict[str, Option]:
 def checked_options(function: Callable[..., Any], given: Mapping[str, Any], owner: str) -> dict[str, Any]:
     """Every option of `function`: the given ones validated, the others at their defaults."""
     options = options_of(function)
-    for name in sorted(given.keys() - options.keys()):
-        raise unknown(f"{owner} option", name, options)
+    if others := given.keys() - options.keys():
+        raise unknown(f"{owner} option", min(others), options)
     values = {
         name: option.check(given[name], f"{owner}.{name}") if name in given else option.default
         for name, option in options.items()

@@ -1,4 +1,4 @@
-"""A study as the user wrote it, checked for form, and its lists, ranges and ties expanded into a grid."""
+"""A study as the user wrote it, checked for form, and its lists and ranges expanded into a grid."""
 
 import json
 import math

@@ -94,6 +94,12 @@ def test_values_that_are_not_positive_get_linear_axes(tmp_path):
         run.plot(rate=-1)
 
 
+@pytest.mark.parametrize(("values", "scale"), [([0.2, 0.5, 0.8, 0.9], "linear"), ([0.02, 0.1, 0.3], "log")])
+def test_shares_get_the_axis_that_spreads_them_better(values, scale, tmp_path):
+    [axes] = make_run(tmp_path, grid(sigma2=values), lambda point, label, seed: 2.0 + seed).plot().axes
+    assert axes.get_xscale() == scale
+
+
 def test_an_estimator_that_is_always_0_leaves_the_axis_logarithmic(tmp_path):
     figure = make_run(tmp_path, grid(n=[1, 2]), lambda point, label, seed: float(label == "b")).plot()
     assert figure.axes[0].get_yscale() == "log"

@@ -17,19 +17,19 @@ SAMPLE = lpmsim.sample_lpm(N, 0.3, d=2)
 NOTHING = np.full(N, np.nan)
 
 
-def pose(sample=SAMPLE, scoring="loo", share=None, seed=0, **options):
+def trial_of(sample=SAMPLE, scoring="loo", share=None, seed=0, **options):
     return regression(sample, np.random.default_rng(seed), scoring=scoring, holdout=share, **options)
 
 
 def metrics(sample=SAMPLE, **reported):
-    found = pose(sample).score(Prediction(NOTHING, **reported))
+    found = trial_of(sample).score(Prediction(NOTHING, **reported))
     assert found.keys() - {"extras"} <= {metric.name for metric in METRICS}
     return found
 
 
 @pytest.mark.parametrize(("share", "hidden"), [(0.2, 10), (1e-6, 1), (0.9999, N - 1)])
 def test_holdout_hides_exactly_the_scored_nodes(share, hidden):
-    trial = pose(scoring="holdout", share=share)
+    trial = trial_of(scoring="holdout", share=share)
     is_hidden = np.isnan(trial.data[1])
     assert is_hidden.sum() == hidden
     assert np.array_equal(trial.context["setting"].targets, np.flatnonzero(is_hidden))
@@ -38,7 +38,7 @@ def test_holdout_hides_exactly_the_scored_nodes(share, hidden):
 
 
 def test_no_information_scores_as_zero_under_the_papers_rule():
-    found = pose(fallback="zero").score(np.where(np.arange(N) < 10, np.nan, SAMPLE.f))
+    found = trial_of(fallback="zero").score(np.where(np.arange(N) < 10, np.nan, SAMPLE.f))
     assert found["mse"] == pytest.approx((SAMPLE.f[:10] ** 2).sum() / N)
     assert found["uncovered"] == 0.2
 
@@ -46,7 +46,7 @@ def test_no_information_scores_as_zero_under_the_papers_rule():
 @pytest.mark.parametrize("scoring", ["holdout", "loo", "smooth"])
 def test_a_pointwise_study_scores_one_node(scoring):
     sample = lpmsim.sample_lpm(N, x=0.25)
-    trial = pose(sample, scoring)
+    trial = trial_of(sample, scoring)
     assert np.flatnonzero(np.isnan(trial.data[1])).tolist() == ([] if scoring == "smooth" else [N - 1])
     found = trial.score(np.full(N, 3))
     assert [found[name] for name in ("estimate", "error", "mse")] == pytest.approx([3, 2, 4])
@@ -55,7 +55,7 @@ def test_a_pointwise_study_scores_one_node(scoring):
 def test_real_data_are_scored_on_known_labels_with_the_training_mean_as_fallback():
     labels = np.where(np.arange(N) < 20, np.nan, 1e9 + SAMPLE.labels)
     real, known = lpmsim.Sample(SAMPLE.graph, labels), labels[20:] - 1e9
-    trial = pose(real, "holdout")
+    trial = trial_of(real, "holdout")
     held_out = labels[trial.context["setting"].targets] - 1e9
     found = trial.score(NOTHING)
     assert len(held_out) == 6
@@ -63,13 +63,15 @@ def test_real_data_are_scored_on_known_labels_with_the_training_mean_as_fallback
     assert found["r2"] == 0
     assert trial.score(labels)["r2"] == 1
     others = (known.sum() - known) / 29
-    assert pose(real).score(NOTHING)["mse"] == pytest.approx(np.mean((known - others) ** 2))
+    assert trial_of(real).score(NOTHING)["mse"] == pytest.approx(np.mean((known - others) ** 2))
     with pytest.raises(InputError, match="smooth"):
-        pose(real, "smooth")
+        trial_of(real, "smooth")
 
 
 def test_a_similar_copy_has_no_error_and_tau_comes_in_the_models_units():
-    score = pose().score(Prediction(NOTHING, tau=2.0, positions=5 + 10 * SAMPLE.positions[:, ::-1], M1=1.0))
+    score = trial_of().score(
+        Prediction(NOTHING, tau=2.0, positions=5 + 10 * SAMPLE.positions[:, ::-1], M1=1.0)
+    )
     assert score["tau"] == pytest.approx(0.2)
     assert score["extras"] == {"own_tau": 2.0}
     assert score["recovery_failure"] == 0
@@ -128,17 +130,17 @@ def test_other_dimensions_and_collapsed_positions_are_scored():
 )
 def test_bad_answers_are_refused(answer):
     with pytest.raises(ValueError, match=r"predictions|estimated"):
-        pose().score(answer)
+        trial_of().score(answer)
 
 
 @pytest.mark.parametrize("labels", [None, np.zeros(3), np.full(N, np.inf), NOTHING])
 def test_bad_samples_are_refused(labels):
     with pytest.raises(InputError, match="labels"):
-        pose(replace(SAMPLE, labels=labels, f=None))
+        trial_of(replace(SAMPLE, labels=labels, f=None))
 
 
 def hidden_by(missing, sample=SAMPLE, share=0.3, seed=0):
-    trial = pose(sample, "holdout", share, seed, missing=missing)
+    trial = trial_of(sample, "holdout", share, seed, missing=missing)
     hidden = np.isnan(trial.data[1])
     assert np.array_equal(trial.context["setting"].targets, np.flatnonzero(hidden))
     return hidden
@@ -148,14 +150,14 @@ def hidden_by(missing, sample=SAMPLE, share=0.3, seed=0):
 def test_by_default_an_offset_of_the_labels_changes_no_score(scoring):
     far = replace(SAMPLE, labels=SAMPLE.labels + 300, f=SAMPLE.f + 300)
     answer = np.where(np.arange(N) % 2, np.nan, SAMPLE.labels)
-    near = pose(scoring=scoring).score(answer)
+    near = trial_of(scoring=scoring).score(answer)
     assert near["uncovered"] > 0
-    assert pose(far, scoring).score(answer + 300)["mse"] == pytest.approx(near["mse"])
+    assert trial_of(far, scoring).score(answer + 300)["mse"] == pytest.approx(near["mse"])
 
 
 def test_the_fallback_is_used_on_real_labels_too():
     real = lpmsim.Sample(SAMPLE.graph, SAMPLE.labels + 10)
-    assert pose(real, fallback="zero").score(NOTHING)["mse"] == pytest.approx(np.mean(real.labels**2))
+    assert trial_of(real, fallback="zero").score(NOTHING)["mse"] == pytest.approx(np.mean(real.labels**2))
 
 
 @pytest.mark.parametrize(
@@ -176,7 +178,7 @@ def test_a_setting_without_effect_is_refused(keys, tmp_path):
 
 def test_a_users_pointwise_model_refuses_holdout_too():
     with pytest.raises(InputError, match="has no effect"):
-        pose(replace(SAMPLE, target=3), "holdout", 0.5)
+        trial_of(replace(SAMPLE, target=3), "holdout", 0.5)
 
 
 def test_labels_go_missing_by_degree():
@@ -215,11 +217,11 @@ def test_labels_go_missing_by_a_users_rule():
 @pytest.mark.parametrize("wrap", [Prediction, dict])
 def test_intervals_are_judged_on_the_unseen_labels(wrap):
     lower = np.where(np.arange(N) < 10, np.nan, SAMPLE.f - 0.5)
-    found = pose().score(wrap(values=SAMPLE.f + 2, lower=lower, upper=SAMPLE.f + 1))
+    found = trial_of().score(wrap(values=SAMPLE.f + 2, lower=lower, upper=SAMPLE.f + 1))
     noise = (SAMPLE.labels - SAMPLE.f)[10:]
     assert found["coverage"] == np.sum((noise >= -0.5) & (noise <= 1)) / N
     assert (found["width"], found["mae"]) == pytest.approx((1.5, 2))
-    assert "coverage" not in pose().score(SAMPLE.f)
+    assert "coverage" not in trial_of().score(SAMPLE.f)
 
 
 @pytest.mark.parametrize(
@@ -233,11 +235,11 @@ def test_intervals_are_judged_on_the_unseen_labels(wrap):
 )
 def test_bad_intervals_are_refused(answer, message):
     with pytest.raises(InputError, match=message):
-        pose().score(answer)
+        trial_of().score(answer)
 
 
 def test_two_valued_labels_are_scored_as_scikit_learn_would():
-    trial = pose(lpmsim.Sample(SAMPLE.graph, 1.0 * (SAMPLE.labels > 0)), "holdout", 0.5)
+    trial = trial_of(lpmsim.Sample(SAMPLE.graph, 1.0 * (SAMPLE.labels > 0)), "holdout", 0.5)
     answer = np.where(np.arange(N) % 7, (SAMPLE.f / 2 + 0.5).round(1), np.nan)
     found, pair = trial.score(answer), trial.scored(answer)
     assert (found["auc"], found["brier"]) == pytest.approx((roc_auc_score(*pair), brier_score_loss(*pair)))
@@ -264,7 +266,7 @@ def test_a_study_with_intervals_own_metrics_and_a_rule(tmp_path):
 @pytest.mark.parametrize("model", [{}, {"d": 2, "h_g": 0.1}, {"design": "circle"}])
 @pytest.mark.parametrize(("name", "panels"), [("gnw", 1), ("enw-sp", 2), ("enw-hops", 2)])
 def test_a_fit_is_drawn(model, name, panels):
-    trial, figure = pose(lpmsim.sample_lpm(N, **model)), Figure()
+    trial, figure = trial_of(lpmsim.sample_lpm(N, **model)), Figure()
     answer = run_estimator("regression", name, trial.data, {}, context=trial.context)
     trial.draw(answer, figure)
     assert sum(axes.has_data() for axes in figure.axes) == panels
