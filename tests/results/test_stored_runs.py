@@ -11,12 +11,15 @@ import lpmsim
 from lpmsim.engine import extension
 from lpmsim.engine.cell import Cell
 from lpmsim.engine.inspection import Archive
+from tests.results import notebook
 
 STATUSES = {
     "format-1/regression": {"ok": 168, "skipped": 6, "failed": 6},
     "format-1/graphon": {"ok": 21},
     "format-1/no-positions": {"ok": 9},
     "format-1/pointwise": {"ok": 7},
+    "format-2/models": {"ok": 48, "skipped": 6, "failed": 6},
+    "format-2/shard": {"ok": 8},
 }
 
 
@@ -104,3 +107,24 @@ def test_a_format_1_folder_reruns_with_all_its_rows_and_names_what_was_revised(t
     assert "changed the numerics of laplacian" in capsys.readouterr().err
     lpmsim.run_sweep(folder, workers=1)
     assert "4 stored rows will be computed again, to add mae, " in capsys.readouterr().err
+
+
+def test_a_format_2_folder_takes_its_own_plugins_for_unchanged(tmp_path, monkeypatch):
+    folder = copied("format-2/models", tmp_path)
+    monkeypatch.chdir(shutil.copytree(next(folder.glob("sources/*/mine.py")).parent, tmp_path / "code"))
+    before = lpmsim.load(folder).table["seconds"].to_pylist()
+    study = next(Archive(folder).plans()).study.tables() | {"seeds": 4}
+    live = {"name": notebook.shrunk, "centre": "median"}
+    study["estimators"] = [{"name": "mine.py:two_hop", "reach": [0.1, 0.5]}, live]
+    after = lpmsim.run_sweep(study, folder, workers=1).table.to_pylist()
+    assert [row["status"] for row in after if row["seed"] == 3] == ["ok"] * 12
+    assert Counter(row["seconds"] for row in after if row["seed"] < 3) == Counter(before)  # not recomputed
+
+
+def test_a_format_2_shard_merges_with_one_of_today(tmp_path, monkeypatch):
+    folder = copied("format-2/shard", tmp_path)
+    monkeypatch.chdir(tmp_path)
+    other = lpmsim.run_sweep(folder, "other", workers=1, shard="2/2").folder
+    run = lpmsim.merge([folder, other], "whole")
+    assert run.progress() is None
+    assert Counter(run.table["seed"].to_pylist()) == dict.fromkeys(range(4), 4)

@@ -1,0 +1,3 @@
+from lpmsim.plugins.restorer import restore
+
+function = restore(__name__)
