@@ -66,6 +66,7 @@ def ray_pool(plan: Plan, address: str, workers: int | None) -> Iterator[RayPool]
 
             if not ray.is_initialized():
                 _apply_after_import()
+                _forget_token()
                 stack.callback(ray.shutdown)
                 _connect(ray, address, workers, hint)
             elif private:
@@ -109,6 +110,12 @@ def _apply_after_import() -> None:
     if constants := sys.modules.get("ray._private.ray_constants"):
         cluster = constants.env_bool(LOOPBACK, not constants.IS_WINDOWS_OR_OSX)
         vars(constants).update(RAY_ENABLE_UV_RUN_RUNTIME_ENV=False, ENABLE_RAY_CLUSTER=cluster)
+
+
+def _forget_token() -> None:
+    """Ray remembers the last cluster's token, and would neither make nor read this one's."""
+    if compiled := sys.modules.get("ray._raylet"):
+        compiled.AuthenticationTokenLoader.instance().reset_cache()
 
 
 def _connect(ray: Any, address: str, workers: int | None, hint: str) -> None:

@@ -62,6 +62,23 @@ lpmsim.run_sweep({study()!r}, {str(tmp_path)!r}, ray="local")
     assert result.stderr.strip() == "(False, False)"
 
 
+def test_each_private_ray_of_a_process_gets_a_token(tmp_path):
+    script = f"""
+import contextlib, pathlib, ray, lpmsim
+def init(**_):  # as far as Ray's own goes before it starts a head
+    ray._private.worker.ensure_token_if_auth_enabled()
+    print((pathlib.Path.home() / ".ray" / "auth_token").exists(), file=log)
+    raise ConnectionError
+ray.init = init
+with open({str(tmp_path / "log")!r}, "w") as log:
+    for _ in range(2):
+        with contextlib.suppress(lpmsim.InputError):
+            lpmsim.run_sweep({study()!r}, {str(tmp_path / "run")!r}, ray="local")
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+    assert (tmp_path / "log").read_text().split() == ["True", "True"]
+
+
 def test_on_a_mac_a_cluster_is_joined_with_rays_own_default(monkeypatch):
     constants = types.SimpleNamespace(IS_WINDOWS_OR_OSX=True, env_bool=lambda name, default: default)
     monkeypatch.setitem(sys.modules, "ray._private.ray_constants", constants)
