@@ -39,11 +39,23 @@ def disturb(cluster):
     wait_until(lambda: busy(third))
 
 
+def check_privacy():
+    """As Ray itself has read the settings, before any node starts."""
+    from ray._common.usage import usage_lib
+    from ray._private import ray_constants
+
+    assert not usage_lib.usage_stats_enabled()
+    assert usage_lib._usage_stats_report_url().startswith("http://127.0.0.1:")
+    assert not ray_constants.ENABLE_RAY_CLUSTER
+    assert (Path.home() / "ray_bootstrap_config.yaml").exists()
+
+
 def main(study, out, gate):
     with engine.private_home() as settings:
         os.environ.update(settings)
         from ray.cluster_utils import Cluster
 
+        check_privacy()
         quick_checks = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 500}
         cluster = Cluster(True, head_node_args=NODE | {"num_cpus": 0, "_system_config": quick_checks})
         try:

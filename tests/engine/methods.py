@@ -128,6 +128,11 @@ def ramp(positions, *, slope: float = 2.0):
     return slope * positions[:, 0]
 
 
+def braked(graph, labels, rng, *, pause: float = 0.1):
+    """Slow while the working directory has a file `brake`, so that a sweep lasts no longer than it must."""
+    return slow(graph, labels, rng, pause=pause * Path("brake").exists())
+
+
 def slow_until(graph, labels, rng, *, gate: str):
     return slow(graph, labels, rng, pause=0.0 if Path(gate).exists() else 1.0)
 
@@ -197,7 +202,7 @@ def uses_a_pool(graph, labels, rng, *, kind: str):
 
 
 def imports_slowly(graph, labels, rng, *, folder: str):
-    Path(folder, "slow_module.py").write_text("import time\ntime.sleep(3)\n")
+    Path(folder, "slow_module.py").write_text("import time\ntime.sleep(2.5)\n")
     sys.path.append(folder)
     __import__("slow_module")
     return jittered(graph, labels, rng)

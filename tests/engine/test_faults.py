@@ -2,11 +2,13 @@
 
 import errno
 import os
+import re
 import signal
 import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
 import numpy as np
@@ -16,9 +18,9 @@ import pytest
 from lpmsim import InputError, load, run_sweep
 from lpmsim.engine import local, supervisor
 from lpmsim.engine.sweep import Sweep, forecast
-from tests.engine.studies import COMMAND, METHODS, command, method, rows, saved, study, wait_until
+from tests.engine.studies import COMMAND, METHODS, method, rows, saved, study, wait_until
 
-SLOW = study(["gnw", method("slow")], seeds=40)
+SLOW = study(["gnw", method("braked")], seeds=100)
 ONE_POINT = {"name": "lpm", "n": 40}
 WINDOWS = sys.platform == "win32"
 posix = pytest.mark.skipif(WINDOWS, reason="Windows has no such signals")
@@ -26,7 +28,20 @@ posix = pytest.mark.skipif(WINDOWS, reason="Windows has no such signals")
 
 @pytest.fixture(scope="module")
 def undisturbed(tmp_path_factory):
-    return rows(run_sweep(SLOW, tmp_path_factory.mktemp("undisturbed"), workers=3))
+    return rows(run_sweep(SLOW, tmp_path_factory.mktemp("undisturbed"), workers=2))
+
+
+@pytest.fixture
+def brake(tmp_path, monkeypatch):
+    """SLOW is slow until this file is removed."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("lpmsim.engine.ledger.FLUSH_SECONDS", 0.1)
+    (tmp_path / "brake").touch()
+    return tmp_path / "brake"
+
+
+def wait_for_rows(run):
+    wait_until(lambda: any((run / "results").glob("*")))
 
 
 def started(tables, folder):
@@ -34,8 +49,12 @@ def started(tables, folder):
     arguments = ["sweep", saved(tables, folder), "--out", folder / "run", "--workers", "1"]
     options = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
     driver = psutil.Popen([*COMMAND, *arguments], **options)
-    wait_until(lambda: any((folder / "run" / "results").glob("*")))
+    wait_for_rows(folder / "run")
     return driver
+
+
+def own_workers():
+    return [child for child in psutil.Process().children() if "lpmsim.engine.local" in child.cmdline()]
 
 
 def gone(process):
@@ -73,24 +92,19 @@ def test_estimators_cannot_disturb_one_another(tmp_path):
     assert {row["mse"] for row in loud if row["estimator"] == "oracle"} == {0.0}
 
 
-def test_a_hopeless_study_stops_early_and_can_be_retried(tmp_path):
-    path = saved(study([method("needs_file", path=str(tmp_path / "key"))], seeds=500), tmp_path)
-    arguments = ["sweep", path, "--out", tmp_path / "run", "--workers", 1]
-    stopped = command(*arguments)
-    assert stopped.returncode == 1
-    assert "FileNotFoundError" in stopped.stderr
-    assert "stopping early" in stopped.stderr
-    assert 10 <= len(rows(tmp_path / "run")) < 100
+def test_a_study_in_which_every_row_fails_stops_early_and_can_be_retried(tmp_path, capsys):
+    tables = study([method("needs_file", path=str(tmp_path / "key"))], seeds=100)
+    assert 10 <= len(rows(run_sweep(tables, tmp_path / "run", workers=1))) < 100
+    assert re.search("FileNotFoundError.*stopping early", capsys.readouterr().err, re.DOTALL)
     (tmp_path / "key").touch()
-    assert command(*arguments, "--retry-failed").returncode == 0
-    assert [row["status"] for row in rows(tmp_path / "run")] == ["ok"] * 1000
+    assert statuses(run_sweep(tables, tmp_path / "run", workers=1, retry_failed=True)) == ["ok"] * 200
 
 
 @pytest.mark.parametrize(
     ("name", "status"),
     [("SIGTERM", 15)] if WINDOWS else [("SIGINT", 130), ("SIGTERM", 130), ("SIGKILL", -9)],
 )
-def test_a_stopped_driver_leaves_no_process_and_resumes(tmp_path, undisturbed, name, status):
+def test_a_stopped_driver_leaves_no_process_and_resumes(tmp_path, undisturbed, brake, name, status):
     driver = started(SLOW, tmp_path)
     workers = driver.children(recursive=True)
     driver.send_signal(getattr(signal, name))
@@ -98,42 +112,47 @@ def test_a_stopped_driver_leaves_no_process_and_resumes(tmp_path, undisturbed, n
     assert driver.returncode == status
     wait_until(lambda: all(map(gone, workers)), 10)
     assert 0 < len(rows(tmp_path / "run")) < len(undisturbed)
-    assert rows(run_sweep(SLOW, tmp_path / "run", workers=2)) == undisturbed
+    brake.unlink()
+    assert rows(run_sweep(SLOW, tmp_path / "run", workers=1)) == undisturbed
 
 
-def test_ctrl_c_in_python_stores_the_rows_in_hand(tmp_path, undisturbed):
+def test_ctrl_c_in_python_stores_the_rows_in_hand(tmp_path, undisturbed, brake):
     def press():
-        wait_until(lambda: any((tmp_path / "results").glob("*")))
+        wait_for_rows(tmp_path / "run")
         signal.raise_signal(signal.SIGINT)
 
     threading.Thread(target=press).start()
     with pytest.raises(KeyboardInterrupt):
-        run_sweep(SLOW, tmp_path, workers=1)
-    assert 0 < len(stored := rows(tmp_path)) < len(undisturbed)
+        run_sweep(SLOW, tmp_path / "run", workers=1)
+    assert 0 < len(stored := rows(tmp_path / "run")) < len(undisturbed)
     assert all(row in undisturbed for row in stored)
 
 
-def test_a_killed_worker_loses_nothing_and_the_run_can_be_read_meanwhile(tmp_path, undisturbed):
-    driver = started(SLOW, tmp_path)
-    driver.children()[0].kill()
-    assert "160" in load(tmp_path / "run").digest()
-    assert "lost a worker" in driver.communicate()[1]
-    assert driver.returncode == 0
-    assert rows(tmp_path / "run") == undisturbed
+def test_a_killed_worker_loses_nothing_and_the_run_can_be_read_meanwhile(
+    tmp_path, undisturbed, brake, capsys
+):
+    sweep = ThreadPoolExecutor(1).submit(run_sweep, SLOW, tmp_path / "run", workers=1)
+    wait_for_rows(tmp_path / "run")
+    own_workers()[0].kill()
+    assert "of 400 rows" in load(tmp_path / "run").digest()
+    brake.unlink()
+    assert rows(sweep.result()) == undisturbed
+    assert "lost a worker" in capsys.readouterr().err
 
 
-def test_a_full_disk_keeps_finished_parts(tmp_path, monkeypatch, undisturbed):
+def test_a_full_disk_keeps_finished_parts(tmp_path, monkeypatch, undisturbed, brake):
     def full_after_one_part(descriptor):
-        if any((tmp_path / "results").glob("*")):
+        if any((tmp_path / "run" / "results").glob("*")):
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     with monkeypatch.context() as patch:
         patch.setattr(os, "fsync", full_after_one_part)
         with pytest.raises(InputError, match="No space left"):
-            run_sweep(SLOW, tmp_path, workers=1)
-    assert not [child for child in psutil.Process().children() if "lpmsim" in " ".join(child.cmdline())]
-    assert 0 < len(rows(tmp_path)) < len(undisturbed)
-    assert rows(run_sweep(SLOW, tmp_path, workers=2)) == undisturbed
+            run_sweep(SLOW, tmp_path / "run", workers=1)
+    assert not own_workers()
+    assert 0 < len(rows(tmp_path / "run")) < len(undisturbed)
+    brake.unlink()
+    assert rows(run_sweep(SLOW, tmp_path / "run", workers=1)) == undisturbed
 
 
 def test_large_cells_lower_concurrency(tmp_path, monkeypatch):
@@ -189,20 +208,21 @@ def test_a_crash_that_does_not_recur_in_a_new_process_fails_no_row(tmp_path):
 
 
 @posix
-@pytest.mark.parametrize("driver_sleeps", [False, True])
-def test_time_asleep_does_not_count_towards_the_limit(tmp_path, driver_sleeps):
-    tables = study([method("signalled", folder=str(tmp_path), signals="SIGSTOP")], 1, ONE_POINT, time_limit=2)
+def test_time_asleep_does_not_count_towards_the_limit(tmp_path):
+    stopping = method("signalled", folder=str(tmp_path), signals="SIGSTOP SIGSTOP")
+    path = saved(study([stopping], 2, ONE_POINT, time_limit=2), tmp_path)
     driver = psutil.Popen(
-        [*COMMAND, "sweep", saved(tables, tmp_path), "--shard", "1/1", "--out", tmp_path / "run"]
+        [*COMMAND, "sweep", path, "--shard", "1/1", "--workers", "1", "--out", tmp_path / "run"]
     )
-    wait_until(lambda: any(child.status() == psutil.STATUS_STOPPED for child in driver.children()))
-    if driver_sleeps:
-        driver.suspend()
-    time.sleep(3)
-    for process in [*driver.children(), driver]:
-        process.resume()
+    for driver_sleeps_too in (False, True):
+        wait_until(lambda: any(child.status() == psutil.STATUS_STOPPED for child in driver.children()))
+        if driver_sleeps_too:
+            driver.suspend()
+        time.sleep(2.5)
+        for process in [*driver.children(), driver]:
+            process.resume()
     assert driver.wait() == 0
-    assert statuses(tmp_path / "run") == ["ok"]
+    assert statuses(tmp_path / "run") == ["ok", "ok"]
 
 
 def test_imports_do_not_count_towards_the_limit(tmp_path):
@@ -259,6 +279,6 @@ def test_a_plug_in_may_use_any_kind_of_pool(tmp_path):
 
 
 def test_a_large_driver_does_not_hide_a_plug_ins_peak(tmp_path):
-    ballast = np.ones(1200 * 2**20, np.uint8)
-    tables = study([method("needs_room", megabytes=400)], 1, ONE_POINT)
-    assert 400 * 2**20 < forecast(Sweep.of(tables, tmp_path), 1, None).memory < ballast.nbytes
+    ballast = np.ones(800 * 2**20, np.uint8)
+    tables = study([method("needs_room", megabytes=350)], 1, ONE_POINT)
+    assert 350 * 2**20 < forecast(Sweep.of(tables, tmp_path), 1, None).memory < ballast.nbytes

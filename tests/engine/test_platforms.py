@@ -178,6 +178,16 @@ def test_the_option_and_ray_address_choose_the_mode(monkeypatch, variable, optio
     assert ray_address(option) == address
 
 
+@pytest.mark.parametrize("option", ["local", "auto", None])
+def test_asking_for_ray_where_it_is_not_installed_is_refused(tmp_path, monkeypatch, option):
+    monkeypatch.delitem(sys.modules, "ray", raising=False)
+    monkeypatch.setattr("lpmsim.engine.ray.find_spec", lambda name: None)
+    monkeypatch.setenv("RAY_ADDRESS", "127.0.0.1:6379")
+    with pytest.raises(InputError, match=r"Ray is not installed.*3\.14, or use --ray off"):
+        run_sweep(study(), tmp_path / "run", ray=option)
+    assert not (tmp_path / "run").exists()
+
+
 def test_laptop_mode_needs_neither_ray_nor_resource(tmp_path):
     script = """
 import importlib.metadata as metadata, sys

@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 import types
+from importlib.util import find_spec
 from pathlib import Path
 from unittest.mock import MagicMock
 
@@ -14,11 +15,16 @@ import pytest
 from lpmsim import run_sweep
 from lpmsim.engine import ray
 from lpmsim.engine.plan import make_plan
+from lpmsim.engine.supervisor import NodeLost, WorkerLost
 from lpmsim.machine import cache_root
 from tests.engine.studies import COMMAND, METHODS, command, method, rows, saved, study, wait_until
+from tests.engine.test_own_tasks import power_study
+from tests.plugins.test_r import HAS_R
 
 ROOT = Path(__file__).parents[2]
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Ray's clusters run on Linux")
+pytestmark = pytest.mark.skipif(
+    sys.platform != "linux" or not find_spec("ray"), reason="it needs Ray, on Linux"
+)
 
 
 class Started(Exception):
@@ -108,54 +114,103 @@ def test_an_address_where_nothing_listens_is_refused(tmp_path):
     assert "RAY_ADDRESS; --ray off" in result.stderr
 
 
+@pytest.mark.parametrize(
+    ("error", "loss"),
+    [
+        (type("Drained", (Exception,), {"preempted": True})(), NodeLost),
+        (Exception("The actor died because its node has died."), NodeLost),
+        (Exception("The actor is dead because its worker process has died."), WorkerLost),
+    ],
+)
+def test_a_lost_node_is_told_from_a_lost_actor(error, loss):
+    assert type(ray._loss(error, types.SimpleNamespace(OutOfMemoryError=MemoryError))) is loss
+
+
 def test_a_private_ray_gives_laptop_rows_on_loopback_alone(tmp_path):
     model = {"name": "lpm", "n": 120, "h_g": [0.02, 0.2], "f": f"{METHODS}:plane"}
-    estimators = ["nw-oracle", "gnw", "enw-sp", "enw-spectral", method("uses_globals"), method("slow")]
-    tables = study(estimators, 30, model)
-    expected = rows(run_sweep(tables, tmp_path / "laptop", workers=3))
-    arguments = [
-        "sweep",
-        saved(tables, tmp_path),
-        "--out",
-        tmp_path / "ray",
-        "--ray",
-        "local",
-        "--workers",
-        "2",
+    estimators = [
+        "nw-oracle",
+        "gnw",
+        "enw-sp",
+        "enw-spectral",
+        method("uses_globals"),
+        method("braked", pause=1),
     ]
-    driver = psutil.Popen([*COMMAND, *arguments], stdout=subprocess.DEVNULL)
-    wait_until(lambda: any((tmp_path / "ray" / "results").glob("*")))
+    tables = study(estimators, 15, model)
+    expected = rows(run_sweep(tables, tmp_path / "laptop", workers=1))
+    (tmp_path / "brake").touch()
+    arguments = ["sweep", saved(tables, tmp_path), "--out", "ray-run", "--ray", "local", "--workers", "2"]
+    driver = psutil.Popen([*COMMAND, *arguments], stdout=subprocess.DEVNULL, cwd=tmp_path)
+    wait_until(lambda: any((tmp_path / "ray-run" / "results").glob("*")))
     family = [driver, *driver.children(recursive=True)]
     sockets = [each for each in psutil.net_connections() if each.pid in {member.pid for member in family}]
+    (tmp_path / "brake").unlink()
     assert driver.wait() == 0
     assert any(each.status == psutil.CONN_LISTEN for each in sockets)
     addresses = {address.ip for each in sockets for address in (each.laddr, each.raddr) if address}
     assert addresses <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}
     wait_until(lambda: not any(each.is_running() and each.status() != "zombie" for each in family), 30)
-    assert rows(tmp_path / "ray") == expected
+    assert rows(tmp_path / "ray-run") == expected
 
 
-def test_on_ray_a_crash_fails_its_row_and_signals_from_outside_fail_none(tmp_path):
-    signalled = method("signalled", folder=str(tmp_path), signals="SIGSTOP SIGTERM")
-    tables = study([signalled, method("crashes"), "mean"], 1, {"name": "lpm", "n": 40})
-    (tmp_path / "pool").mkdir()
-    killed = study([method("killed_beside_its_pool", folder=str(tmp_path / "pool"))], 1)
-    script = f"""
+SWEEPS = """
 import lpmsim
 from lpmsim.engine import plan, ray
+
+def scaled_by(factor):
+    return lambda graph, labels, rng: factor * rng.normal(size=graph.n)
+
+studies = {studies!r}
+studies["plug-ins"]["estimators"].append(dict(name=scaled_by(3), label="closure"))
 ray.STOPPED_SECONDS = 1
-with ray.ray_pool(plan.make_plan({tables!r}), "local", 1):
-    lpmsim.run_sweep({tables!r}, {str(tmp_path / "run")!r}, ray="auto")
-    lpmsim.run_sweep({killed!r}, {str(tmp_path / "killed")!r}, ray="auto")
+with ray.ray_pool(plan.make_plan(studies["faults"]), "local", 1):
+    for name, tables in studies.items():
+        lpmsim.run_sweep(tables, name, ray="auto")
+for name in ("plug-ins", "power"):
+    lpmsim.run_sweep(studies[name], name + "-laptop", workers=1, ray="off")
 """
-    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=300)
-    assert result.returncode == 0, result.stderr
-    assert "it was stopped" in result.stderr
-    reasons = {row["estimator"]: row["reason"] for row in rows(tmp_path / "run")}
+
+
+@pytest.fixture(scope="module")
+def swept(tmp_path_factory):
+    """The folder of several sweeps on one Ray, which is slow to start."""
+    folder, one_point = tmp_path_factory.mktemp("ray"), {"name": "lpm", "n": 40}
+    (folder / "pool").mkdir()
+    (folder / "rival.R").write_text("in_r <- function(A, y) rnorm(nrow(A))")
+    signalled = method("signalled", folder=str(folder), signals="SIGSTOP SIGTERM")
+    studies = {
+        "faults": study([signalled, method("crashes"), "mean"], 1, one_point),
+        "killed": study([method("killed_beside_its_pool", folder=str(folder / "pool"))], 1),
+        "plug-ins": study(
+            [method("uses_a_pool", kind="spawn"), *["rival.R:in_r"] * bool(HAS_R)], 1, one_point
+        ),
+        "power": power_study({"se": 0.05}, level=[0.05, 0.2]),
+    }
+    with (folder / "log").open("w") as log:
+        status = subprocess.call(
+            [sys.executable, "-c", SWEEPS.format(studies=studies)], cwd=folder, stderr=log, timeout=300
+        )
+    assert status == 0, (folder / "log").read_text()
+    return folder
+
+
+def test_on_ray_a_crash_fails_its_row_and_signals_from_outside_fail_none(swept):
+    assert "it was stopped" in (swept / "log").read_text()
+    reasons = {row["estimator"]: row["reason"] for row in rows(swept / "faults")}
     assert reasons == {"signalled": None, "mean": None, "crashes": "crashed its worker twice (SIGSEGV)"}
-    assert [row["status"] for row in rows(tmp_path / "killed")] == ["ok", "ok"]
-    [child] = [int(path.name.partition("-")[2]) for path in (tmp_path / "pool").glob("child-*")]
+
+
+def test_a_killed_actor_leaves_no_child(swept):
+    assert [row["status"] for row in rows(swept / "killed")] == ["ok", "ok"]
+    [child] = [int(path.name.partition("-")[2]) for path in (swept / "pool").glob("child-*")]
     assert not psutil.pid_exists(child) or psutil.Process(child).status() == psutil.STATUS_ZOMBIE
+
+
+@pytest.mark.parametrize("name", ["plug-ins", "power"])
+def test_a_closure_r_a_pool_and_a_users_task_give_laptop_rows(swept, name):
+    found = rows(swept / name)
+    assert {row["status"] for row in found} == {"ok"}
+    assert found == rows(swept / f"{name}-laptop")
 
 
 def test_a_cluster_that_loses_and_gains_nodes_gives_laptop_rows(tmp_path):
@@ -163,7 +218,7 @@ def test_a_cluster_that_loses_and_gains_nodes_gives_laptop_rows(tmp_path):
     (tmp_path / "edges.csv").write_text("".join(f"{node},{(node + 1) % 30}\n" for node in range(30)))
     (tmp_path / "labels.csv").write_text("node,y\n" + "".join(f"{node},{node % 7}\n" for node in range(30)))
     model = {"name": "file", "graph": str(tmp_path / "edges.csv"), "labels": str(tmp_path / "labels.csv")}
-    tables = study(["gnw", method("slow_until", gate=str(gate))], 400, model)
+    tables = study(["gnw", method("slow_until", gate=str(gate))], 200, model)
     scenario = [
         sys.executable,
         "-m",
@@ -176,4 +231,4 @@ def test_a_cluster_that_loses_and_gains_nodes_gives_laptop_rows(tmp_path):
     result = subprocess.run(scenario, cwd=ROOT, env=environment, capture_output=True, text=True, timeout=200)
     assert result.returncode == 0, result.stderr
     assert "9.9.9 here" in result.stdout
-    assert rows(tmp_path / "ray") == rows(run_sweep(tables, tmp_path / "laptop"))
+    assert rows(tmp_path / "ray") == rows(run_sweep(tables, tmp_path / "laptop", workers=1))

@@ -4,6 +4,7 @@ import heapq
 import itertools
 import math
 import random
+import time
 from collections import Counter, deque
 from concurrent.futures import Future
 from functools import partial
@@ -165,6 +166,23 @@ def test_a_cluster_grows_for_long_work_and_a_slow_last_cell_holds_one_node(monke
     assert {len(nodes) for time, nodes in cluster.held if time > cluster.now - 280} == {1}
     assert len(cluster.workers) == 1
     assert "seed 299 has taken" in cluster.notes[-1]
+
+
+def test_a_first_cell_that_never_seems_to_end_is_named(monkeypatch):
+    cluster = Cluster(monkeypatch, [(1, GB)], lambda cell: 1000 if cell == 0 else 1)
+    cluster.run(study(seeds=1))
+    assert ["seed 0 has taken 12" in note for note in cluster.notes] == [True]
+
+
+def test_progress_stops_promising_a_time_when_no_row_comes(monkeypatch, capsys):
+    display, one_row = dispatch.Display(make_plan(study())), Rows.of([Row(0, 0, OK, None, None, [0.0])])
+    display.expect(12)
+    start = time.monotonic()
+    for seconds, batches in [(1, [one_row]), (11, [one_row] * 10), (71, [])]:
+        monkeypatch.setattr(dispatch, "time", SimpleNamespace(monotonic=partial(float, start + seconds)))
+        display.advance(batches, 1)
+    lines = capsys.readouterr().err.splitlines()
+    assert [line.split(", ")[1] for line in lines] == ["0:00:01 left", "no new row for 0:01:00"]
 
 
 def test_a_cluster_does_not_grow_for_a_moments_work(monkeypatch):
