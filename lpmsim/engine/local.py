@@ -5,9 +5,11 @@ time-out becomes a failed row, in laptop mode and, when a batch is `watched`, in
 """
 
 import ctypes
+import logging
 import mmap
 import os
 import pickle
+import re
 import signal
 import subprocess
 import sys
@@ -292,12 +294,26 @@ def end_children_with_this_process() -> None:
         _tie_to_this_process(os.getpid())
 
 
+def _warn_once() -> None:
+    """A plug-in that draws a warning, as `as_graph` may, would draw it in every cell, with other numbers."""
+    seen = set()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        kind = re.sub(r"\d[\d,]*", "", record.getMessage())
+        new = kind not in seen
+        seen.add(kind)
+        return new
+
+    logging.getLogger("lpmsim").addFilter(is_new)
+
+
 def main() -> None:
     # Take the pipes for ourselves, so that a plug-in may print, or even read its input.
     calls, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     sys.stdout = sys.stderr
+    _warn_once()
     shared = os.open(sys.argv[1], os.O_RDWR | getattr(os, "O_TEMPORARY", 0))
     worker = Worker(Activity(mmap.mmap(shared, 0)))
     while calls.peek(1):

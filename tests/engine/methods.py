@@ -66,6 +66,10 @@ def needs_file(graph, labels, rng, *, path: str):
     return jittered(graph, labels, rng)
 
 
+def converts_a_triangle(graph, labels, rng):
+    return lpmsim.as_graph(np.triu(graph.adjacency.toarray())).degrees
+
+
 def vandal(graph, labels, rng):
     np.random.seed(0)  # noqa: NPY002
     random.seed(0)

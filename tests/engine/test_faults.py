@@ -92,6 +92,11 @@ def test_estimators_cannot_disturb_one_another(tmp_path):
     assert {row["mse"] for row in loud if row["estimator"] == "oracle"} == {0.0}
 
 
+def test_a_worker_gives_each_kind_of_warning_once(tmp_path, capfd):
+    assert statuses(run_sweep(study([method("converts_a_triangle")]), tmp_path, workers=1)) == ["ok"] * 6
+    assert capfd.readouterr().err.count("dropped directions") == 1
+
+
 def test_a_study_in_which_every_row_fails_stops_early_and_can_be_retried(tmp_path, capsys):
     tables = study([method("needs_file", path=str(tmp_path / "key"))], seeds=100)
     assert 10 <= len(rows(run_sweep(tables, tmp_path / "run", workers=1))) < 100

@@ -27,6 +27,14 @@ pytestmark = pytest.mark.skipif(
 )
 
 
+@pytest.fixture(scope="module", autouse=True)
+def full_priority():
+    """Ray lowers its workers' priority, so beside other tests each would take half a minute to start."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("RAY_worker_niceness", "0")
+        yield
+
+
 class Started(Exception):
     pass
 
