@@ -82,6 +82,7 @@ import contextlib, pathlib, ray, lpmsim
 def init(**_):  # as far as Ray's own goes before it starts a head
     ray._private.worker.ensure_token_if_auth_enabled()
     print((pathlib.Path.home() / ".ray" / "auth_token").exists(), file=log)
+    ray._raylet.AuthenticationTokenLoader.instance().get_raw_token()  # which it then remembers
     raise ConnectionError
 ray.init = init
 with open({str(tmp_path / "log")!r}, "w") as log:
