@@ -67,6 +67,7 @@ def ray_pool(plan: Plan, address: str, workers: int | None) -> Iterator[RayPool]
             if not ray.is_initialized():
                 _apply_after_import()
                 _forget_token()
+                stack.callback(_forget_token)  # for the caller's own `ray.init`, later
                 stack.callback(ray.shutdown)
                 _connect(ray, address, workers, hint)
             elif private:
@@ -113,7 +114,7 @@ def _apply_after_import() -> None:
 
 
 def _forget_token() -> None:
-    """Ray remembers the last cluster's token, and would neither make nor read this one's."""
+    """Ray remembers the last cluster's token, and would neither make nor read the next one's."""
     if compiled := sys.modules.get("ray._raylet"):
         compiled.AuthenticationTokenLoader.instance().reset_cache()
 
