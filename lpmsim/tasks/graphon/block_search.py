@@ -191,7 +191,9 @@ class BlockSearch:
         found = [self.with_classes(1)]
         best = found[0]
         while (k := found[-1].k) < min(k_max, max(1.3 * best.k + 1, self.signals + 1)):
-            k = min(k_max, k + max(1, k // 4))
+            # No merges fill a hurried search's gaps. Uneven steps keep its repeats from ending alike.
+            growth = self.rng.uniform(0.1, 0.4) if self._is_hurried(best) else 0.25
+            k = min(k_max, k + max(1, int(growth * k)))
             if self.signals == self.points.shape[1] < k:
                 self._embed(max(8, 2 * self.signals))
             dimensions = min(k, max(2, self.signals))
