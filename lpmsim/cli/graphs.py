@@ -49,11 +49,16 @@ def graphon(
 ) -> None:
     """Estimate every edge's probability, and draw the sorted matrix."""
     from lpmsim.core.figures import save_figure
-    from lpmsim.tasks.graphon.estimate import estimate_graphon, output_paths, sorted_matrices, write_fit
+    from lpmsim.core.matrices import require_dense
+    from lpmsim.tasks.graphon.estimate import estimate_graphon, sorted_matrices, write_fit
 
     options = estimator_options("graphon", estimator, settings)
-    fit_path, figure_path = output_paths(out or _named_after(graph, "graphon.npz"))
+    fit_path, figure_path = _with_figure(
+        out or _named_after(graph, "graphon.npz"), (".npz", ".npy", *_TABLES)
+    )
     network = announced_graph(graph, layout)
+    if fit_path.suffix.lower() != ".npz":
+        require_dense(network.n, f"a {fit_path.suffix} file", "write the factors to an .npz file")
 
     with progress_bar():
         fit = estimate_graphon(network, estimator, seed, **options)
@@ -85,22 +90,20 @@ def communities(
 ) -> None:
     """Find each node's community, and draw them. Give their number with --set k=K, or let it be chosen."""
     from lpmsim.core.figures import new_figure, plain, save_figure
-    from lpmsim.files.writing import check_new, write_table
-    from lpmsim.tasks.communities.find import answer_for, community_table, draw_classes, summary_of
+    from lpmsim.files.writing import write_table
+    from lpmsim.tasks.communities.find import answer_for, community_table, draw_classes, notes_on, summary_of
 
     options = estimator_options("communities", estimator, settings)
-    out = out or _named_after(graph, "communities.csv")
-    check_new(out, _TABLES + _FIGURES)
-    is_figure = out.suffix.lower() in _FIGURES
-    table_path, figure_path = (out.with_suffix(".csv"), out) if is_figure else (out, out.with_suffix(".png"))
-    check_new(table_path if is_figure else figure_path, _TABLES + _FIGURES)
+    table_path, figure_path = _with_figure(out or _named_after(graph, "communities.csv"), _TABLES)
     network = announced_graph(graph, layout)
 
     with progress_bar():
-        table = community_table(network, answer_for(network, estimator, seed, options))
+        answer = answer_for(network, estimator, seed, options)
+    table = community_table(network, answer)
     classes = table["community"].to_numpy()
-    for line in f"{estimator}: {summary_of(network, classes)}", *write_table(table, table_path):
-        print(line, file=sys.stderr)
+    print(f"{estimator}: {summary_of(network, classes)}", file=sys.stderr)
+    for note in notes_on(answer, options) + write_table(table, table_path):
+        print(note, file=sys.stderr)
     print(table_path)
     with new_figure(8, 4.2) as figure:
         figure.suptitle(plain(f"{graph.name}: {estimator}"))
@@ -142,6 +145,17 @@ def links(
 
 def _named_after(graph: Path, ending: str) -> Path:
     return Path(f"{Path(graph.name.removesuffix('.gz')).stem}-{ending}")
+
+
+def _with_figure(out: Path, suffixes: tuple[str, ...]) -> tuple[Path, Path]:
+    """The result's file and the figure's, both checked. `out` names either, and the other goes beside it."""
+    from lpmsim.files.writing import check_new
+
+    check_new(out, suffixes + _FIGURES)
+    is_figure = out.suffix.lower() in _FIGURES
+    other = out.with_suffix(suffixes[0] if is_figure else _FIGURES[0])
+    check_new(other, suffixes + _FIGURES)
+    return (other, out) if is_figure else (out, other)
 
 
 @contextmanager
@@ -208,9 +222,9 @@ def predict(
     check_level(level)
     options = estimator_options("regression", estimator, settings)
     if out:
-        check_new(out, (".csv", ".parquet"))
+        check_new(out, _TABLES)
     if plot:
-        check_new(plot, (".png", ".pdf", ".svg"))
+        check_new(plot, _FIGURES)
     labelled = read_labelled(graph, labels, layout, column, names, covariates, label_sheet, label_encoding)
     print(labelled.description, file=sys.stderr)
 

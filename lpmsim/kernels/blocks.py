@@ -16,7 +16,7 @@ _LAUNCH_SCANS = 5
 _TILE = 64
 
 
-@kernel
+@fast_kernel
 def tally(indptr: np.ndarray, indices: np.ndarray, labels: np.ndarray, k: int) -> Tally:
     """`links`, `edges` and `sizes` of these labels."""
     links, edges, sizes = np.zeros((len(labels), k), np.int32), np.zeros((k, k)), np.zeros(k)
@@ -32,7 +32,9 @@ def tally(indptr: np.ndarray, indices: np.ndarray, labels: np.ndarray, k: int) -
 
 
 @inline
-def _shift(links: np.ndarray, edges: np.ndarray, sizes: np.ndarray, node: int, a: int, sign: float) -> None:
+def _shift(
+    links: np.ndarray, edges: np.ndarray, sizes: np.ndarray, node: int, a: int | np.integer, sign: float
+) -> None:
     """Count `node` into class a (sign 1) or out of it (sign -1)."""
     sizes[a] += sign
     for c in range(len(sizes)):
@@ -42,7 +44,12 @@ def _shift(links: np.ndarray, edges: np.ndarray, sizes: np.ndarray, node: int, a
 
 @inline
 def _relabel(
-    indptr: np.ndarray, indices: np.ndarray, labels: np.ndarray, links: np.ndarray, node: int, new: int
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    labels: np.ndarray,
+    links: np.ndarray,
+    node: int,
+    new: int | np.integer,
 ) -> None:
     old = labels[node]
     if new != old:
@@ -60,9 +67,10 @@ def _own_gain(inside: float, link: float, size: float) -> float:
 
 
 @fast_kernel
-def descend(indptr: np.ndarray, indices: np.ndarray, labels: np.ndarray, k: int, sweeps: int) -> Tally:
+def descend(indptr: np.ndarray, indices: np.ndarray, labels: np.ndarray, state: Tally, sweeps: int) -> None:
     """Move one node at a time to its best class, in place, until sweeps stop lowering the squared error."""
-    links, edges, sizes = tally(indptr, indices, labels, k)
+    links, edges, sizes = state
+    k = len(sizes)
     inverse, before, after = np.zeros(k), np.zeros(k), np.zeros(k)
     for c in range(k):
         inverse[c] = 1 / max(sizes[c], 1.0)
@@ -70,7 +78,7 @@ def descend(indptr: np.ndarray, indices: np.ndarray, labels: np.ndarray, k: int,
     for _ in range(sweeps):
         improvement = 0.0
         for node in range(len(labels)):
-            old = labels[node]
+            old = np.int64(labels[node])
             _shift(links, edges, sizes, node, old, -1.0)
             inverse[old] = 1 / max(sizes[old], 1.0)
             for b in range(k):
@@ -88,7 +96,7 @@ def descend(indptr: np.ndarray, indices: np.ndarray, labels: np.ndarray, k: int,
             new = old
             for b in range(k):
                 if after[b] > after[new] + rounding:
-                    new = b
+                    new = np.int64(b)
             improvement += after[new] - after[old]
             _shift(links, edges, sizes, node, new, 1.0)
             inverse[new] = 1 / sizes[new]
@@ -96,7 +104,6 @@ def descend(indptr: np.ndarray, indices: np.ndarray, labels: np.ndarray, k: int,
         # A ten-thousandth of what one node's row contributes to the error.
         if improvement <= 1e-4 * len(indices) / len(labels):
             break
-    return links, edges, sizes
 
 
 @inline
@@ -118,7 +125,7 @@ def _redraw(
     `base` holds the latter sum over all nodes, and is kept up to date.
     """
     links, edges, sizes = state
-    old, k = labels[node], len(sizes)
+    old, k = np.int64(labels[node]), len(sizes)
     for b in range(k):
         weights[b] = base[b] - per_pair[old, b]
     for c in range(k):
@@ -150,15 +157,14 @@ def average_memberships(
     indptr: np.ndarray,
     indices: np.ndarray,
     labels: np.ndarray,
-    k: int,
+    state: Tally,
     burn_in: int,
     sweeps: int,
     rng: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Redraw labels in place by their Bernoulli likelihood. Returns the mean memberships and levels."""
-    n = len(labels)
-    state = tally(indptr, indices, labels, k)
     _, edges, sizes = state
+    n, k = len(labels), len(sizes)
     memberships, levels = np.zeros((n, k)), np.zeros((k, k))
     per_edge, per_pair, base, weights = np.zeros((k, k)), np.zeros((k, k)), np.zeros(k), np.zeros(k)
     for sweep in range(burn_in + sweeps):

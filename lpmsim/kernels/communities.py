@@ -69,16 +69,19 @@ def propagate(
     edge_counts: k x k. It is set to the expected ends of edges between each two classes.
     """
     n, k = memberships.shape
-    width, most, totals = messages.shape[1], 1, np.zeros((len(room), k))
+    width, most, totals, all_weights = messages.shape[1], 1, np.zeros((len(room), k)), 0.0
     for i in range(n):
         most = max(most, indptr[i + 1] - indptr[i])
+        all_weights += weights[i]
         for a in range(k):
             totals[group_of[i], a] += weights[i] * memberships[i, a]
-    unit = 1 / totals.sum()
-    scaled = np.ones((k, width), np.float32)  # rates near 1, for single precision
+    unit = 1 / all_weights
+    scaled = np.zeros((k, width), np.float32)  # rates near 1, for single precision
     for a in range(k):
+        for b in range(width):
+            scaled[a, b] = rates[a, b] / unit if b < k else 1.0
         for b in range(k):
-            scaled[a, b], edge_counts[a, b] = rates[a, b] / unit, 0.0
+            edge_counts[a, b] = 0.0
     factors, logs = np.empty(most * width, np.float32), np.empty(most * width, np.float32)
     sums, recent = np.empty(most, np.float32), np.zeros((k, width), np.float32)
     belief, scores, field, seen = np.zeros(width, np.float32), np.empty(k), np.empty(k), np.empty(k)

@@ -9,6 +9,7 @@ from lpmsim.core.convert import as_graph
 from lpmsim.core.errors import InputError
 from lpmsim.core.graph import Graph
 from lpmsim.plugins.component import Estimator, run_estimator
+from lpmsim.tasks.communities.estimators import most_classes
 from lpmsim.tasks.communities.fit import BlockFit
 from lpmsim.tasks.communities.task import checked_classes
 
@@ -85,6 +86,19 @@ def summary_of(graph: Graph, classes: np.ndarray) -> str:
         f"{len(sizes)} communities, of {listed} nodes. "
         f"{inside:.0%} of the edges lie inside one, against {by_chance:.0%} by chance"
     )
+
+
+def notes_on(answer: Any, options: dict[str, Any]) -> list[str]:
+    """Why a fitted model may show fewer communities than the user expects."""
+    if not isinstance(answer, BlockFit):
+        return []
+    (n, fitted), found = answer.memberships.shape, len(np.unique(answer.classes))
+    if options.get("k") and found < fitted:
+        return [f"The graph gives little sign of {fitted} communities: only {found} came first for any node."]
+    limit = most_classes(n, None, None)
+    if not (options.get("k") or options.get("k_max")) and 0.9 * limit <= fitted and limit < n:
+        return [f"That is near the limit of {limit}, so there may be more: try --set k_max={2 * limit}."]
+    return []
 
 
 def draw_classes(

@@ -19,7 +19,7 @@ from lpmsim.core.matrices import FactoredMatrix, LowRankMatrix, entries, probabi
 from lpmsim.core.sample import DEFAULT_SETTING, Setting
 from lpmsim.geometry.mle import positions_of_any_dimension, refine
 from lpmsim.geometry.shortest_paths import Embedding
-from lpmsim.kernels.blocks import average_memberships
+from lpmsim.kernels.blocks import average_memberships, tally
 from lpmsim.kernels.jit import in_threads, one_blas_thread
 from lpmsim.tasks.communities.fit import blocks_from_vectors
 from lpmsim.tasks.communities.spectrum import Spectrum
@@ -36,6 +36,7 @@ _FOLDS = 10
 _ENOUGH_PAIRS = 12_000  # on a small graph, further folds are hidden until their shares add up to this
 _PAIRS_PER_NODE, _ENOUGH_EDGES = 50, 50_000  # a large graph hides less than a tenth if that holds both
 _NON_EDGES = np.array([2, 1, 1])  # for each hidden edge of a sparse graph, as `drawn_non_edges` takes them
+_DENSE = 0.1  # past this density, non-edges are drawn uniformly
 # A needless second member costs more than a good block fit's whole error, so there the bar is high.
 _STANDARD_ERRORS = {"mean": 3.5, "blocks": 3.5, "degree_corrected": 3.5, "low_rank": 3.5, "positions": 2.5}
 _CLEAR_DEGREE = 30  # past this mean degree, the eigenvalues show whatever structure there is
@@ -44,6 +45,9 @@ _CLEAR_DEGREE = 30  # past this mean degree, the eigenvalues show whatever struc
 _BURN_IN, _SWEEPS = 16, 24
 _CUTS = (1.0, 1.25, 1.6)
 _MOST_CORRECTED = 16  # classes of the degree-corrected fit
+_PLAIN_VARIANCE = 1.2  # of the degrees, over their noise: below it, plain blocks find the same classes
+_MESSAGES, _MESSAGE_SWEEPS = 600, (2, 60)  # for each node, since classes settle sooner on a denser graph
+_CLASSES_PER_ROOT = 1.5  # the most plain blocks, over the root of the number of nodes
 _WORK = 10**7  # nodes times the square of the number of classes
 _BINS, _LINK_PAIRS, _LINK_EDGES = 512, 2 * 10**6, 3000
 _STEPS, _MOST_REFINED = 20, 4  # the last fit's further steps, and its most dimensions
@@ -94,7 +98,7 @@ class Fold(NamedTuple):
         seen, share = without(graph, hidden), len(hidden) / graph.edges
         uniform = np.array([math.ceil(share * graph.n**2), 0, 0])
         counts = min(uniform, _NON_EDGES * len(hidden) + np.array([_ENOUGH_PAIRS, 0, 0]), key=np.sum)
-        counts = uniform if density(graph) > 0.1 else counts
+        counts = uniform if density(graph) > _DENSE else counts
         others = drawn_non_edges(graph, seen, counts, rng)
         weights = np.r_[np.ones(len(hidden)), share / expected_draws(seen, others, counts)]
         return cls(seen, share, np.vstack([hidden, others]), np.arange(len(weights)) < len(hidden), weights)
@@ -203,43 +207,30 @@ class Members:
         return [mean(self.graph, rng)]
 
     def blocks(self, variants: list[int], rng: np.random.Generator) -> list[GraphonFit]:
-        """Variant 0 has the penalised choice of k, and variant 1 a class for each eigenvalue if more.
-
-        Labels are then redrawn by their likelihood and averaged, so that a doubtful node joins no one class.
-        """
+        """Variant 0 has the penalised choice of k, and variant 1 a class for each eigenvalue if more."""
         graph = self.graph
         if self._warm_labels:
             self.labels = self._warm_labels
         else:
             search = BlockSearch(graph, rng, spectrum=self.spectrum, rough=graph.n > LARGE_NODES)
-            most = int(min(MAX_CHOSEN, 1.5 * graph.n**0.5, math.sqrt(max(_WORK, 8 * graph.edges) / graph.n)))
+            affordable = math.sqrt(max(_WORK, 8 * graph.edges) / graph.n)
+            most = int(min(MAX_CHOSEN, _CLASSES_PER_ROOT * math.sqrt(graph.n), affordable))
             chosen = search.chosen(max(2, most))
             more = 1 in variants and chosen.k < search.signals <= most
             self.labels = [chosen.labels, *([search.with_classes(search.signals).labels] if more else [])]
-        fits: dict[int, GraphonFit] = {}
         starts = [min(variant, len(self.labels) - 1) for variant in variants]
-        for start in dict.fromkeys(starts):
-            labels = self.labels[start].copy()
-            k = int(labels.max()) + 1
-            shares, levels = average_memberships(
-                graph.indptr, graph.indices, labels, k, _BURN_IN, _SWEEPS, rng
-            )
-            fits[start] = GraphonFit(
-                LowRankMatrix(shares @ levels, shares), graph_means(graph, self.labels[start])
-            )
+        fits = {start: _averaged_blocks(graph, self.labels[start], rng) for start in dict.fromkeys(starts)}
         return [fits[start] for start in starts]
 
     def degree_corrected(self, variants: list[int], rng: np.random.Generator) -> list[GraphonFit]:
         """Variant 0 has one class, and variant 1 a class for each eigenvalue."""
         graph, degrees, fits = self.graph, self.graph.degrees, []
         noise = degrees.mean() * (1 - density(graph))  # the variance of a degree whose expectation is known
-        plain = (
-            degrees.mean() >= _CLEAR_DEGREE and degrees.var() < 1.2 * noise
-        )  # then `blocks` has the classes
+        plain = degrees.mean() >= _CLEAR_DEGREE and degrees.var() < _PLAIN_VARIANCE * noise
         for variant in variants:
             k = len(self.spectrum.signals) if variant else 1
             if 1 < k <= _MOST_CORRECTED and k * graph.edges <= _WORK and not plain:
-                sweeps = int(np.clip(600 / degrees.mean(), 2, 60))  # classes settle sooner on a denser graph
+                sweeps = int(np.clip(_MESSAGES / degrees.mean(), *_MESSAGE_SWEEPS))
                 found = blocks_from_vectors(graph, self.spectrum.pairs.vectors[:, :k], rng, sweeps)
                 shares, rates, partition = found.memberships, found.rates, graph_means(graph, found.classes)
             else:
@@ -266,6 +257,14 @@ class Members:
             points = refine(self.graph, start, steps=_STEPS).positions
         estimate = LatentMatrix.fitted(self.graph, points, start.groups, rng)
         return [GraphonFit(estimate, positions=None if start.groups.any() else points)]
+
+
+def _averaged_blocks(graph: Graph, start: np.ndarray, rng: np.random.Generator) -> GraphonFit:
+    """Labels are redrawn by their likelihood and averaged, so that a doubtful node joins no one class."""
+    lists, labels = (graph.indptr, graph.indices), start.copy()
+    state = tally(*lists, labels, int(labels.max()) + 1)
+    shares, levels = average_memberships(*lists, labels, state, _BURN_IN, _SWEEPS, rng)
+    return GraphonFit(LowRankMatrix(shares @ levels, shares), graph_means(graph, start))
 
 
 # Each family's method, and its number of variants.

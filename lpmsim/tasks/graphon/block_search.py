@@ -222,10 +222,10 @@ class BlockSearch:
             self.points, self.signals = _as_points(self.graph, pairs)
 
     def _descend(self, labels: np.ndarray, k: int) -> Partition:
-        _, edges, sizes = descend(
-            self.graph.indptr, self.graph.indices, labels, k, _ROUGH_SWEEPS if self.rough else _SWEEPS
-        )
-        return Partition(labels, edges, sizes)
+        lists = self.graph.indptr, self.graph.indices
+        state = tally(*lists, labels, k)
+        descend(*lists, labels, state, _ROUGH_SWEEPS if self.rough else _SWEEPS)
+        return Partition(labels, *state[1:])
 
     def _polished(self, best: Partition) -> Partition:
         """Single moves cannot part two classes and join two others at once. A split and a merge can."""

@@ -18,8 +18,6 @@ from lpmsim.tasks.graphon.task import checked_fit
 if TYPE_CHECKING:
     from matplotlib.figure import Figure, FigureBase
 
-FIT_SUFFIXES = (".npz", ".npy", ".csv", ".parquet")
-FIGURE_SUFFIXES = (".png", ".pdf", ".svg")
 UNASKED_DENSE_NODES = 5000  # up to here an .npz file holds theta beside its factors: 200 MB
 MAX_PIXELS = 500  # along each side of a matrix
 _NODES_DRAWN = 2000
@@ -75,17 +73,6 @@ def estimate_matrix(
     if not np.isfinite(values).all():
         raise InputError("the matrix holds NaN or an infinity")
     return checked_fit(run_estimator("graphon", estimator, (values,), options, seed), values.shape)
-
-
-def output_paths(out: Path) -> tuple[Path, Path]:
-    """The fit's file and the figure's, both checked. `out` names either, and the other goes beside it."""
-    from lpmsim.files.writing import check_new
-
-    check_new(out, FIT_SUFFIXES + FIGURE_SUFFIXES)
-    is_figure = out.suffix.lower() in FIGURE_SUFFIXES
-    fit, figure = (out.with_suffix(".npz"), out) if is_figure else (out, out.with_suffix(".png"))
-    check_new(fit if is_figure else figure, FIT_SUFFIXES + FIGURE_SUFFIXES)
-    return fit, figure
 
 
 def write_fit(fit: GraphonFit, graph: Graph, path: Path) -> list[str]:

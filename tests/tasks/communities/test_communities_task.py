@@ -89,3 +89,16 @@ def test_the_command_writes_communities_by_name_and_replaces_nothing(tmp_path, m
     assert len({(int(name[1:]) // 8, row["community"]) for name, row in rows.items()}) == 2
     assert float(rows["n0"]["probability"]) > 0.99 and (tmp_path / "club-communities.png").exists()
     assert "exists already" in str(CliRunner().invoke(app, ["communities", "club.csv"]).exception)
+
+
+@pytest.mark.parametrize(
+    ("graph", "settings", "note"),
+    [
+        (nx.complete_graph(12), ["--set", "k=3"], "little sign of 3 communities: only 1"),
+        (nx.caveman_graph(70, 8), [], "near the limit of 64"),
+    ],
+)
+def test_the_command_says_why_it_found_few_communities(tmp_path, monkeypatch, graph, settings, note):
+    monkeypatch.chdir(tmp_path)
+    nx.write_edgelist(graph, "edges.txt", data=False)
+    assert note in CliRunner().invoke(app, ["communities", "edges.txt", *settings]).stderr

@@ -3,7 +3,7 @@ import pytest
 from numpy.random import default_rng
 
 from lpmsim import Graph, draw_sample, estimate_graphon
-from lpmsim.kernels.blocks import average_memberships
+from lpmsim.kernels.blocks import average_memberships, tally
 from lpmsim.models.graphon import graphon
 from lpmsim.models.sbm import sbm
 from lpmsim.tasks.graphon.auto import FAMILIES, Fold, LatentMatrix, Members, stacked
@@ -85,7 +85,10 @@ def test_stacking_mixes_only_on_clear_evidence():
 def test_one_sweep_gives_the_first_node_its_exact_memberships():
     sample = sbm(default_rng(0), n=30, k=3, within=0.4, between=0.3)
     graph, labels, adjacency = sample.graph, sample.blocks, sample.graph.adjacency.toarray()
-    shares, levels = average_memberships(graph.indptr, graph.indices, labels.copy(), 3, 0, 1, default_rng(0))
+    lists = graph.indptr, graph.indices
+    shares, levels = average_memberships(
+        *lists, labels.copy(), tally(*lists, labels, 3), 0, 1, default_rng(0)
+    )
     edges, pairs = naive.block_sums(adjacency, labels)
     assert np.allclose(levels, (edges + adjacency.mean()) / (pairs + 1))
     chances = np.where(adjacency[0, 1:] == 1, levels[:, labels[1:]], 1 - levels[:, labels[1:]]).prod(axis=1)

@@ -111,6 +111,13 @@ def test_the_command_writes_the_fit_with_its_factors_and_a_figure(tmp_path):
     assert table.sum() == pytest.approx(2 * graph.number_of_edges())
 
 
+def test_the_command_refuses_a_table_of_a_large_graph_before_it_fits(tmp_path, monkeypatch):
+    monkeypatch.delattr("lpmsim.tasks.graphon.estimate.run_estimator")
+    nx.write_edgelist(nx.path_graph(10_001), tmp_path / "edges.txt", data=False)
+    result = CliRunner().invoke(app, ["graphon", f"{tmp_path}/edges.txt", "--out", f"{tmp_path}/fit.csv"])
+    assert isinstance(result.exception, InputError) and ".npz" in str(result.exception)
+
+
 @pytest.mark.parametrize("matrix", [[1, 2], [[1, np.nan]], [["a"]], np.zeros((0, 3))])
 def test_bad_matrices_are_refused(matrix):
     with pytest.raises(InputError, match="matrix"):

@@ -3,7 +3,7 @@ import pytest
 from numpy.random import default_rng
 
 from lpmsim import InputError, estimate_graphon, estimate_matrix
-from lpmsim.kernels.blocks import descend, improve_classes
+from lpmsim.kernels.blocks import descend, improve_classes, tally
 from lpmsim.models.graphon import graphon
 from lpmsim.models.matrices import bicluster
 from lpmsim.models.sbm import sbm
@@ -41,7 +41,8 @@ def single_moves(labels, k):
 def test_descent_ends_where_no_single_move_helps():
     graph = sbm(default_rng(0), n=40, k=3).graph
     adjacency, labels = graph.adjacency.toarray(), default_rng(1).integers(4, size=40, dtype=np.int32)
-    _, edges, _ = descend(graph.indptr, graph.indices, labels, 4, 100)
+    _, edges, _ = state = tally(graph.indptr, graph.indices, labels, 4)
+    descend(graph.indptr, graph.indices, labels, state, 100)
     assert np.array_equal(edges, naive.block_sums(adjacency, labels)[0])
     best_move = min(naive.graph_residual(adjacency, moved) for moved in single_moves(labels, 4))
     assert best_move == pytest.approx(naive.graph_residual(adjacency, labels))
