@@ -25,6 +25,7 @@ _DOUBT = 0.1  # the share of a starting membership that is spread over all class
 _PARAMETER_COST = 2.0  # in log-likelihood: four times what a parameter gains from noise
 _MOST_ADDED = 2  # classes that the likelihood may add to those which the spectrum shows
 _MOST_SPLITS = 3  # rounds in which classes are parted by their own spectra
+_WORK, _WORK_PER_EDGE = 2e9, 4000  # messages times classes: past the larger, no further k is tried
 _UNEVEN = 1.15  # the ratio of two classes' mean degrees that counts as a difference
 _CROWDED = 0.2  # the edges that two hubs may expect before their `room` matters
 _DEGREE_FACTOR = 1.4  # between the degrees in one group of the baseline
@@ -250,6 +251,8 @@ class _Search:
     def __init__(self, graph: Graph, rng: np.random.Generator, sweeps: int = _SWEEPS) -> None:
         self.graph, self.rng, self.sweeps, self.baseline = graph, rng, sweeps, _baseline_of_degrees(graph)
         self._by_group = _summing(self.baseline.group_of, self.baseline.weights)
+        # Where no k is right, as on a lattice, fits converge slowly and each is a little better.
+        self._work_left = max(_WORK, _WORK_PER_EDGE * graph.edges)
 
     def with_classes(self, k: int) -> _Candidate:
         pairs, count = self._spectrum(k, least=k)
@@ -275,7 +278,9 @@ class _Search:
         Where the rates between classes vary widely, as in most social networks, splits would never end.
         """
         for _ in range(_MOST_SPLITS):
-            rival = self._split(fit, most) if fit.k > 1 and fit.saving >= 0 else fit
+            if fit.k == 1 or fit.saving < 0 or self._work_left < 0:
+                break
+            rival = self._split(fit, most)
             if rival is fit or (rival := self._pruned(rival)).score < fit.score + 1:
                 break
             fit = rival
@@ -299,6 +304,8 @@ class _Search:
         pairs, count = self._spectrum(most)
         best = first = self._grown(self._pruned(self.from_vectors(pairs.vectors[:, :count])), most)
         for k in range(best.k + 1, min(most, best.k + _MOST_ADDED) + 1):
+            if self._work_left < 0:
+                break
             rivals = [self.from_vectors(pairs.vectors[:, :k])] if k == count + 1 else []
             if k == 2 or best.degrees_differ:
                 rivals.append(self._with_low_degrees_apart(best.memberships))
@@ -310,7 +317,7 @@ class _Search:
     def _pruned(self, fit: _Candidate) -> _Candidate:
         """Classes are joined while that pays, and more at a time while it keeps paying."""
         times = 1
-        while fit.k > 1:
+        while fit.k > 1 and self._work_left > 0:
             fewer = self._learned(fit.merged(times))
             if fewer.score > fit.score:
                 fit, times = fewer, min(2 * times, fewer.k // 4 or 1)
@@ -339,6 +346,7 @@ class _Search:
             likelihood, change = run.sweep(prior.logs, prior.row_of, rates)
             edge_counts = (run.edge_counts + run.edge_counts.T) / 2
             likelihoods.append(likelihood)
+            self._work_left -= k * (2 * graph.edges + graph.n * k / 10)
             if change < _CONVERGED or _has_stalled(likelihoods, graph.n):
                 break
             rates = self._rates(run.memberships, edge_counts)
