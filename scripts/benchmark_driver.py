@@ -6,6 +6,7 @@ The supervisor, the ledger and the store are the real ones, and so is the clock.
 sleep in place of computing, show what a call costs the driver. Then simulated workers are charged that.
 """
 
+import hashlib
 import heapq
 import itertools
 import pickle
@@ -13,6 +14,7 @@ import sys
 import tempfile
 import threading
 import time
+import timeit
 from concurrent.futures import Future
 from contextlib import nullcontext, redirect_stderr
 from dataclasses import replace
@@ -22,6 +24,7 @@ from typing import NamedTuple
 from unittest.mock import patch
 
 import numpy as np
+import pyarrow as pa
 
 from lpmsim.engine import dispatch, ray
 from lpmsim.engine.plan import MAX_ROWS, make_plan
@@ -32,29 +35,35 @@ from lpmsim.engine.worker import Batch, Report, Rows, Worker
 ACTORS = 32
 SWEEP_SECONDS = 60  # or less, at the limit of a study's rows
 WORKERS_A_NODE = 50
+LOCKED_SHARE = 1 / 3  # of the CPU for receiving, under the interpreter lock. `py-spy --gil` finds 23% on Ray
 
 
 class Recording(NamedTuple):
     """Real rows of Figure 6, to be delivered again and again under other cells' numbers."""
 
     rows: Rows
-    cells: int
     cell_seconds: float
 
     def report(self, batch):
         count, variants = batch.missing.shape
-        rows = Rows(*(column[: count * variants] for column in vars(self.rows).values()))
+        start = variants * (batch.cells[0] % (len(self.rows) // variants - count))
+        rows = Rows(*(column[start : start + count * variants] for column in vars(self.rows).values()))
+        # Copies, since a slice would be sent with its whole array.
+        rows = replace(rows, reason=pa.concat_arrays([rows.reason]), extras=pa.concat_arrays([rows.extras]))
         return Report(replace(rows, cell=batch.cells.repeat(variants)), np.full(count, self.cell_seconds))
 
 
 def record():
     plan, worker = make_plan("figure-6"), Worker()
     worker.prepare(pickle.dumps(plan))
-    cells = (np.arange(25)[:, None] * len(plan.points) + plan.order).ravel()
+    cells = (np.arange(5)[:, None] * len(plan.points) + plan.order).ravel()
     batch = Batch(cells, np.ones((len(cells), len(plan.variants)), bool), seconds=np.inf)
     report = worker.run(batch)
     fastest = report.cell_seconds.reshape(-1, len(plan.points)).mean(axis=1).min()  # of the replicates
-    return Recording(report.rows, len(cells), fastest)
+    rows = Rows.joined([report.rows] * 10)
+    noise = np.random.default_rng(0).normal(0, 0.01, rows.numbers.shape)  # or repeats would compress well
+    numbers = rows.numbers * (1 + noise * (rows.numbers % 1 > 0))
+    return Recording(replace(rows, numbers=np.asfortranarray(numbers)), fastest)
 
 
 class Cost(NamedTuple):
@@ -66,15 +75,24 @@ class Cost(NamedTuple):
 
 
 def burn(seconds):
-    """Unlike much of Ray's work, this holds the interpreter lock."""
+    """Use CPU, holding the interpreter lock."""
     until = time.thread_time() + seconds
     while time.thread_time() < until:
         pass
 
 
+def unlocked_work(seconds):
+    """A function that uses this much CPU without the interpreter lock."""
+    block = bytes(2**20)
+    pace = min(timeit.repeat(lambda: hashlib.sha512(block), number=5)) / 5
+    data = bytes(int(len(block) * seconds / pace))
+    return lambda: hashlib.sha512(data)
+
+
 class SimulatedPool:
     def __init__(self, recording, cost):
         self.recording, self.cost = recording, cost
+        self.unlocked = unlocked_work((1 - LOCKED_SHARE) * cost.receive)
         self.started, self.due, self.changed = itertools.count(), [], threading.Condition()
         threading.Thread(target=self.deliver, daemon=True).start()
 
@@ -87,7 +105,8 @@ class SimulatedPool:
                 while not self.due or (wait := self.due[0][0] - time.monotonic()) > 0:
                     self.changed.wait(wait if self.due else None)
                 _, _, batch, call = heapq.heappop(self.due)
-            burn(self.cost.receive)
+            self.unlocked()
+            burn(LOCKED_SHARE * self.cost.receive)
             call.set_result(self.recording.report(batch))
 
 
@@ -162,7 +181,7 @@ def sleeping_actor(recording):
 
         def run(self, batch):
             end = time.monotonic() + len(batch.cells) * cell_seconds * (batch.seconds > 0)
-            report = Recording(rows, 0, cell_seconds).report(batch)
+            report = Recording(rows, cell_seconds).report(batch)
             time.sleep(max(end - time.monotonic(), 0))
             return report
 
@@ -171,7 +190,7 @@ def sleeping_actor(recording):
 
 def call_cost(handle, cells):
     batch, times = Batch(np.arange(cells), np.ones((cells, 4), bool), seconds=0), []
-    for _ in range(300):
+    for _ in range(200):
         wall, process, thread = time.monotonic(), time.process_time(), time.thread_time()
         call = handle.submit(batch)
         submit = time.thread_time() - thread
@@ -192,7 +211,7 @@ def main(counts):
         handle, costs = pool.start(0), {}
         for workers in counts:
             cells = int(batch_seconds(workers) / recording.cell_seconds)
-            costs[workers] = call_cost(handle, min(cells, recording.cells))
+            costs[workers] = call_cost(handle, cells)
         handle.kill()
         print(f"{ACTORS} Ray actors: {sweep(recording, pool, ACTORS)}", flush=True)
     for workers, cost in costs.items():

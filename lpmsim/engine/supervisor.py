@@ -31,7 +31,7 @@ FIRST_CELL_SECONDS = 20.0  # taken for a cell's time until one has ended
 NODE_SECONDS = 60.0  # to wait for a larger node when none is starting
 WORTH_SECONDS = 10.0  # of work, for each worker that is asked of an autoscaler
 
-CALLS_PER_SECOND = 200  # batches lengthen so that the driver gets no more reports than this
+CALLS_PER_SECOND = 100  # batches lengthen so that the driver gets no more reports than this
 MAX_BATCH_ROWS = 20_000
 FED_AT_ONCE = 50
 MIN_GROWTH = 64  # workers that an autoscaler may be asked for at once; a larger cluster may double

@@ -223,7 +223,7 @@ def test_slow_neighbouring_cells_stay_on_one_worker(monkeypatch):
 def test_a_thousand_workers_make_no_more_calls_a_second_than_a_few_hundred(monkeypatch):
     cluster = Cluster(monkeypatch, [(50, 64 * GB)] * 20, lambda cell: 0.5)
     assert (cluster.run(study(seeds=30_000))[1] == 1).all()
-    assert sum(10 < time < 25 for time, *_ in cluster.batches) / 15 < 250
+    assert sum(10 < time < 25 for time, *_ in cluster.batches) / 15 < 150
     assert cluster.now < 2 + 30 / 0.95
 
 
