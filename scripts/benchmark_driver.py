@@ -1,6 +1,6 @@
 """How busy one driver keeps its workers, when they deliver Figure 6's rows at a real worker's rate.
 
-python scripts/benchmark_driver.py [WORKERS]...        by default 32, 1000 and 2000
+python scripts/benchmark_driver.py [WORKERS]...        by default 32 and 1000
 
 The supervisor, the ledger and the store are the real ones, and so is the clock. First 32 Ray actors, which
 sleep in place of computing, show what a call costs the driver. Then simulated workers are charged that.
@@ -18,6 +18,7 @@ import timeit
 from concurrent.futures import Future
 from contextlib import nullcontext, redirect_stderr
 from dataclasses import replace
+from functools import partial
 from io import StringIO
 from pathlib import Path
 from typing import NamedTuple
@@ -135,6 +136,7 @@ class Measured:
 
     def __init__(self, pool, workers):
         self.capacity, self.first_call = lambda memory: Capacity(workers, 2**38), None
+        self.batches = []  # when each was sent, and its cells
         self.handles = [pool.start(0) for _ in range(workers)]
         for handle in self.handles:
             handle.ready.result()
@@ -142,8 +144,12 @@ class Measured:
     def start(self, memory):
         self.first_call = self.first_call or (time.monotonic(), time.process_time())
         handle = self.handles.pop()
-        handle.kill = self.note_the_end
+        handle.kill, handle.submit = self.note_the_end, partial(self.submit, handle.submit)
         return handle
+
+    def submit(self, send, batch):
+        self.batches.append((time.monotonic(), len(batch.cells)))
+        return send(batch)
 
     def note_the_end(self):
         self.end = time.monotonic(), time.process_time()
@@ -163,8 +169,12 @@ def sweep(recording, pool, workers):
         Sweep.of("figure-6", Path(folder), overrides=[f"seeds={seeds}"]).run(None, "off")
     seconds, cpu = np.subtract(pool.end, pool.first_call)
     cells = seeds * len(plan.points)
+    sent, sizes = np.transpose(pool.batches)
+    spans = np.array([sent, sent + sizes * recording.cell_seconds]) - pool.first_call[0]
+    middle = np.diff(spans.clip(seconds / 4, 3 * seconds / 4), axis=0).sum() / workers / (seconds / 2)
     return (
         f"{cells * recording.cell_seconds / workers / seconds:.1%} busy over {seconds:.0f} s, "
+        f"{middle:.1%} in the middle half, "
         f"{cells * len(plan.variants) / seconds:,.0f} rows/s, driver {cpu / seconds:.2f} cores"
     )
 
@@ -223,4 +233,4 @@ def main(counts):
 
 
 if __name__ == "__main__":
-    main([int(count) for count in sys.argv[1:]] or [ACTORS, 1000, 2000])
+    main([int(count) for count in sys.argv[1:]] or [ACTORS, 1000])
