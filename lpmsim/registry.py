@@ -3,6 +3,7 @@
 from pkgutil import resolve_name
 from typing import Any
 
+from lpmsim.core.declarations import model_traits
 from lpmsim.core.errors import unknown
 
 MODELS = {
@@ -85,6 +86,12 @@ def built_in(table: dict[str, str], kind: str, name: str) -> Any:
     if name.lower() not in table:
         raise unknown(kind, name, table)
     return resolve_name(f"lpmsim.{table[name.lower()]}")
+
+
+def examples_for(task: str) -> dict[str, Any]:
+    """`EXAMPLES` or, for a built-in task that their model does not serve, the first model that does."""
+    serving = [name for name in MODELS if task in model_traits(built_in(MODELS, "model", name)).tasks]
+    return EXAMPLES if not serving or "lpm" in serving else {f"the {serving[0]} model": {"model": serving[0]}}
 
 
 def estimators_for(task: str) -> dict[str, str]:

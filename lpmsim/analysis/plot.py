@@ -20,6 +20,7 @@ from lpmsim.analysis.chart import Chart, Curve, Panel, Plane, Reference
 from lpmsim.analysis.rows import LEVEL, MetricRows
 from lpmsim.core.errors import InputError
 from lpmsim.core.figures import NARROW, label_log_axis, line_style, new_figure, plain
+from lpmsim.engine.manifest import OK
 
 _LOST: dict[str, Any] = {
     "marker": "x",
@@ -101,7 +102,9 @@ def draw(chart: Chart, width: float | None = None) -> Figure:
 
 
 def caption(rows: MetricRows, shown: str, notes: list[str]) -> list[str]:
-    facts = f"{rows.manifest.name}: {shown} of {rows.replicates()}; {rows.losses()}"
+    facts = f"{rows.manifest.name}: {shown} of {rows.replicates()}"
+    if np.any(rows.status != OK):
+        facts += f"; {rows.losses()}"
     return [plain(text) for text in (facts, "; ".join(notes)) if text]
 
 

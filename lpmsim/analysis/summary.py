@@ -107,10 +107,11 @@ def wide_table(metrics: Sequence[MetricRows], ci: float | None = None) -> pa.Tab
     names = _wide_names(heads, [axis.name for axis in grid.point_axes])
 
     columns: Columns = {}
-    notes = []
+    notes, incomplete = [], False
     for rows in metrics:
         figures = _figure("", "_", rows.mean(), ci)
         figures["_missing"] = rows.count(np.isnan(rows.value))
+        incomplete |= bool(np.any((figures["_missing"] > 0) & (rows.count(~np.isnan(rows.value)) > 0)))
         if rows.metric.better:
             figures["_best"] = rows.winners(level)[1]
         for code in codes:
@@ -123,7 +124,7 @@ def wide_table(metrics: Sequence[MetricRows], ci: float | None = None) -> pa.Tab
             notes.append(f"no best is marked: {rows.metric.name} does not declare whether lower is better")
     if any(rows.metric.better for rows in metrics):
         notes.append(f"marked: the best, and any that a paired {100 * level:g}% interval cannot tell from it")
-    if any(np.isnan(rows.value).any() for rows in metrics):
+    if incomplete:
         notes.append(f"{MISSING} marks a mean that lacks some replicates")
     return _table(
         metrics[0],

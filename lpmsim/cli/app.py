@@ -18,9 +18,15 @@ from lpmsim.version import __version__
 
 
 class _Command(TyperCommand):
-    """Click would let the last of a repeated option win, in silence."""
+    def get_params(self, ctx: Any) -> list[Any]:
+        options: list[Any] = super().get_params(ctx)
+        for option in options:
+            if getattr(option, "is_flag", False):
+                option.metavar = ""  # Typer would show a flag as taking <bool>
+        return options
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Click would let the last of a repeated option win, in silence."""
         given = self.make_parser(ctx).parse_args(list(args))[2]
         for option in given:
             if given.count(option) > 1 and not option.multiple:

@@ -64,11 +64,12 @@ class Cell:
             offered = {"truth": self.sample, **offered, **trial.oracle_context}
         asked = asked_for(estimator.function, offered, len(data) + 1)
         if variant.runs_plugins:
+            asked |= {name: offered[name] for name in self._plan.left_to_the_task(variant) if name in offered}
             asked = {name: private_copy(value) for name, value in asked.items()}
         rng = self._streams.for_calling(variant.purpose, variant.runs_plugins)
         arguments, data = self._plan.arguments(variant, self._point), tuple(map(private_copy, data))
         started = work_clock()
-        answer = WORKER_MEMO.call(estimator.function, *data, rng, **asked, **arguments)
+        answer = WORKER_MEMO.call(estimator.function, *data, rng, **arguments | asked)
         seconds = work_clock() - started + WORKER_MEMO.saved
         return answer, seconds + sum(item.memo.saved for item in data if isinstance(item, Graph))
 

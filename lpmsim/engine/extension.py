@@ -1,6 +1,7 @@
 """Which studies may add rows to a folder, and what then becomes of the rows that it has."""
 
 import json
+import re
 import shlex
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
@@ -237,6 +238,12 @@ class Extension:
                 "or use another --out"
             )
         self._removed += edited
+        self.twins = {  # a function that has been renamed: its new label, and its old one
+            now[label].family: was[old].family
+            for label in now
+            for old in left_over
+            if label not in was and old not in now and _same_but_for_name(was[old], now[label])
+        }
         self.manifest.redoing = [label for label in now if label in [*redone, *self._stored.redoing]]
         now |= {label: was[label] for label in left_over if label not in edited}
 
@@ -360,6 +367,10 @@ def _variant_change(was: StoredVariant, now: StoredVariant, defaults: Mapping[st
     return None
 
 
+def _same_but_for_name(was: StoredVariant, now: StoredVariant) -> bool:
+    return is_reference(now.name) and (was.code[was.name], was.options) == (now.code[now.name], now.options)
+
+
 def _shown(value: Any) -> str:
     return "unset" if value is None else repr(value)
 
@@ -369,7 +380,7 @@ def _code_change(was: Code, now: Code) -> str | None:
         if was.get(name, code) != code:
             if code.startswith("revision"):
                 return f"this release has changed the numerics of {name}"
-            return f"the source of {name} has changed"
+            return f"the source of {re.sub(r'^live-\d+:', '', name)} has changed"
     return None
 
 

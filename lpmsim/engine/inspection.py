@@ -50,7 +50,7 @@ def check_estimator(
     sources = Sources(Path.cwd())
     found = Component.named(task, registry.TASKS, "task", sources)
     checked_arguments(find_estimator(found.name, estimator, sources), options)
-    examples = task_traits(found.function).examples or registry.EXAMPLES
+    examples = task_traits(found.function).examples or registry.examples_for(found.name)
     problems: dict[str, str] = {}
     for number, (sample, keys) in enumerate(({"the model": {"model": model}} if model else examples).items()):
         entry = {**options, "name": estimator, "label": "estimator"}

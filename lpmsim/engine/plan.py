@@ -293,6 +293,14 @@ class Plan:
             variant.values | self._following(variant.grid, variant.values, point)
         )
 
+    def left_to_the_task(self, variant: Variant) -> list[str]:
+        """Its unset options that the task may fill: those with no value, or that the study gives the task."""
+        return [
+            key
+            for key, value in variant.values.items()
+            if key not in variant.grid.given and (value is None or key in self.study.options)
+        ]
+
     @cached_property
     def parameter_types(self) -> dict[str, str]:
         """The columns that make a grid point, with their Arrow types."""

@@ -189,7 +189,8 @@ def stored_run(folder: Path) -> tuple[Manifest | None, list[Part]]:
         raise InputError(f"{folder} is a file, not a run folder")
     for path in sorted(folder.glob("*")):
         if not path.name.startswith((OWN_PREFIX, ".DS_Store")):
-            raise InputError(f"{folder} is not a run folder, and holds something else ({path.name})")
+            hint = ": name the run folders inside it" if (path / MANIFEST_FILE).exists() else ""
+            raise InputError(f"{folder} is not a run folder, and holds something else ({path.name}){hint}")
     return None, []
 
 

@@ -58,7 +58,7 @@ class TomlTable(BaseModel):
 class Precision(TomlTable):
     """Replicates are added until a metric's mean has this standard error, relative or absolute."""
 
-    rse: Positive | None = None
+    rse: Annotated[float, Field(gt=0, le=1)] | None = None  # 0.05 is 5%
     se: Positive | None = None
     metric: str | None = None
     min: Annotated[int, Field(ge=2)] = 20
@@ -279,6 +279,7 @@ class Grid:
     def __init__(self, component: Component, given: Mapping[str, Any], owner: str) -> None:
         self.component = component
         self.options = component.options(given, owner)
+        self.given = set(given)
         self.axes: list[str] = []
         self.follows: dict[str, str] = {}
         self._owner = owner

@@ -185,6 +185,12 @@ class Sweep:
 
     def _resume(self, store: Store, extension: Extension) -> Ledger:
         """Bring the folder in line with the plan, and find what it has."""
+        for new, old in extension.twins.items():
+            print(
+                f"note: {new} is {old} under a new function name, which keys its random numbers. "
+                f"The rows of {old} stay until you --drop it",
+                file=sys.stderr,
+            )
         if extension.changes_rows:
             store.rewrite(extension.manifest, extension.pieces())
         else:

@@ -129,10 +129,13 @@ def _node_table(path: Path, stream: BufferedReader, layout: Layout, nodes: Cells
     def has_titles(name: str, sheet: Table) -> bool:
         return any(titles <= set(map(key, cells)) for cells in sheet.top())
 
+    def names_each_once(name: str, sheet: Table) -> bool:  # a list of edges names most nodes many times
+        return bool(2 * _matches(sheet, nodes).max(initial=0) > len(sheet))
+
     if (form := format_of(path, stream, layout)) in NETWORKS:
         table = _attributes(stream, form, layout)
     else:
-        table = read_table(stream, form, layout, "label_sheet", holds_nodes, has_titles)
+        table = read_table(stream, form, layout, "label_sheet", holds_nodes, has_titles, names_each_once)
     if len(table.columns) == 1 and counts_rows(nodes):  # a label for each numbered node, as NumPy saves them
         first, *rest = text(table.columns[0]).to_pylist() or [""]
         extra = len(rest) == len(nodes) and first[:1].isalpha() and first not in rest
@@ -404,13 +407,27 @@ def _match_covariates(labelled: Labelled, graph: Graph, labels: Any, covariates:
     at = np.arange(graph.n) if names is None else _places(labelled.graph, names)
     unmatched = list(compress(names or (), at < 0))
     if 2 * (at >= 0).sum() < min(len(at), graph.n) or _shifted(graph, unmatched, at):
-        raise InputError(f"the covariates name {_some(unmatched)}, but the graph has {_some(graph.nodes)}")
+        raise InputError(
+            f"the covariates name {_some(unmatched)}, but the graph has {_some(graph.nodes)}. "
+            "Put the nodes' names in the index, or in a column titled `node`"
+        )
     labelled = _with_covariates(replace(labelled, description=""), columns, at)
+    _refuse_labels_among_covariates(labelled)
     if missing := graph.n - len(np.unique(at[(at >= 0) & (at < graph.n)])):
         logging.getLogger("lpmsim").warning(f"covariates: no row for {counted(missing, 'node')}")
     if "; " in labelled.description:
         logging.getLogger("lpmsim").warning(labelled.description)
     return labelled
+
+
+def _refuse_labels_among_covariates(labelled: Labelled) -> None:
+    known = ~np.isnan(labelled.labels)
+    if labelled.covariates is not None and len(np.unique(labelled.labels[known])) > 2:
+        same = (labelled.covariates[known] == labelled.labels[known, None]).all(axis=0)
+        if same.any():
+            raise InputError(
+                f"the covariate {labelled.covariate_names[same.argmax()]!r} is the label: drop it"
+            )
 
 
 def _split(graph: Graph, frame: Any) -> tuple[list[Any] | None, list[Any]]:
@@ -429,7 +446,9 @@ def _one_column(graph: Graph, labels: Any) -> Any:
         return labels
     names, columns = _split(graph, labels) if labels.shape[1] > 1 else (None, frame_columns(labels))
     if len(columns) != 1:
-        raise InputError(f"labels should be one column, not {len(columns)}: choose it, as in frame['score']")
+        raise InputError(
+            f"labels should be one column, not {len(columns)}: choose it, as in frame.set_index('id')['y']"
+        )
     if names is None or hasattr(labels, "index"):
         return columns[0] if names is None else columns[0].set_axis(names)
     if len(set(names)) < len(names):

@@ -296,7 +296,7 @@ def _signature(formals: dict[str, Any]) -> tuple[Signature, dict[str, str]]:
         default = REQUIRED if formal["required"] else formal["default"]
         if name in ("...", "rng"):
             continue
-        if name == "covariates":
+        if name == "covariates" or (name == "level" and at > 1 and default is REQUIRED):
             after.append(_Parameter(name, Parameter.POSITIONAL_OR_KEYWORD, default))
             continue
         plainly_data = at == 0 or (at == 1 and name.lower() in _DATA_NAMES)

@@ -141,3 +141,22 @@ def test_a_drawn_sample_is_that_of_the_studys_replicate(model):
     ours = lpmsim.draw_sample(model["name"], 2, seed=4, **{k: v for k, v in model.items() if k != "name"})
     assert np.array_equal(ours.graph.indices, theirs.graph.indices)
     assert len(repr(ours)) < 200
+
+
+@pytest.mark.parametrize(
+    ("keys", "options", "expected"),
+    [({}, {}, 0.7), ({"level": 0.5}, {}, 0.5), ({"level": 0.5}, {"level": 0.6}, 0.6)],
+)
+def test_an_option_takes_what_the_task_offers_unless_it_is_set(keys, options, expected):
+    def echo(graph, labels, rng, *, level: float = 0.7, covariates=None):
+        return {"values": np.zeros(graph.n), "extras": {"level": level, "columns": covariates.shape[1]}}
+
+    tables = study([{"name": echo, **options}], model={"name": "lpm", "n": 20, "covariates": 2}, **keys)
+    assert score(tables).extras == {"level": expected, "columns": 2}
+
+
+def test_a_renamed_function_is_pointed_out(tmp_path, capsys):
+    for name in "old", "new":
+        (tmp_path / "mine.py").write_text(f"def {name}(graph, labels, rng):\n    return graph.degrees\n")
+        run_sweep(study([f"{tmp_path / 'mine.py'}:{name}"], 1), tmp_path / "run", 1)
+    assert "new is old under a new function name" in capsys.readouterr().err

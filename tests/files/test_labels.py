@@ -241,3 +241,9 @@ def test_a_workbook_with_edges_and_nodes(tmp_path, saved):
 def test_each_file_can_have_its_own_encoding(saved):
     graph, labels = saved("from,to\nZoë,Al\n"), saved("node,y\nZoë,1\nAl,2\n".encode("cp1252"), "labels.csv")
     assert read_labelled(graph, labels, Layout(), label_encoding="cp1252").labels.tolist() == [2, 1]
+
+
+def test_the_label_is_no_covariate():
+    labels = np.array([1.0, 2.0, np.nan, 4.0])
+    with pytest.raises(InputError, match="'2' is the label"):
+        lpmsim.predict(np.eye(4, k=1), labels, covariates=np.c_[[3, 1, 4, 1], [1, 2, 3, 4]])

@@ -303,3 +303,12 @@ def test_r_serves_every_built_in_task(tmp_path, task, in_r, in_python):
     plan = make_plan(study([f"{tmp_path}/rival.R:fit", in_python], model=model, task=task))
     first, second = (Cell(plan, 0, 0).score(variant).metrics for variant in plan.variants)
     assert first == pytest.approx(second, nan_ok=True)
+
+
+@needs_r
+@pytest.mark.parametrize("formal", ["level", "level = 0.9"])
+def test_an_r_function_gets_the_studys_level(formal, tmp_path):
+    write(tmp_path, {"rival.R": f"fit <- function(adjacency, labels, {formal}) rep(level, length(labels))"})
+    plan = make_plan(study([f"{tmp_path / 'rival.R'}:fit"], level=0.5))
+    cell = Cell(plan, 0, 0)
+    assert set(cell.answer(plan.variants[0], cell.trial.data)[0]) == {0.5}

@@ -1,5 +1,6 @@
 """Edge probabilities for users' own graphs and matrices, with their files and figure."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -32,7 +33,7 @@ def estimate_graphon(graph: Any, estimator: Estimator = "auto", seed: int = 0, *
     options: the estimator's own, such as `k=5`.
 
     Returns a GraphonFit. Its `theta` is n x n, in the graph's node order, and is built only when you ask
-    for it. Its `at(first, second)` gives single entries.
+    for it. Its `at(first, second)` gives single entries, by the nodes' names.
 
     >>> import lpmsim
     >>> graph = lpmsim.draw_sample("sbm", n=100, k=2, within=0.8, between=0.1).graph
@@ -43,7 +44,10 @@ def estimate_graphon(graph: Any, estimator: Estimator = "auto", seed: int = 0, *
     graph = as_graph(graph)
     if graph.n < 2:
         raise InputError(f"edge probabilities need at least 2 nodes, and the graph has {graph.n}")
-    return checked_fit(run_estimator("graphon", estimator, (graph,), options, seed), (graph.n, graph.n))
+    fit = checked_fit(run_estimator("graphon", estimator, (graph,), options, seed), (graph.n, graph.n))
+    if isinstance(graph.nodes, range) and graph.nodes.start == 0:
+        return fit
+    return replace(fit, named=Graph.trusted(graph.indptr, graph.indices, graph.nodes))  # without its memo
 
 
 def estimate_matrix(

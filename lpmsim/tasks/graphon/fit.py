@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lpmsim.core.errors import InputError
-from lpmsim.core.graph import node_numbers
+from lpmsim.core.graph import Graph, node_numbers
 from lpmsim.core.matrices import BlockMatrix, FactoredMatrix, probabilities_at, require_dense
 
 Matrix = np.ndarray | FactoredMatrix
@@ -101,6 +101,10 @@ class Mixture(FactoredMatrix):
         return np.minimum(sum(map(np.multiply, self.weights, values, strict=True)), 1.0)
 
 
+def _as_list(nodes: Any) -> list[Any]:
+    return [nodes] if np.isscalar(nodes) else list(nodes)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class GraphonFit:
     """An estimate of edge probabilities, or of the expectation of a rectangular matrix.
@@ -114,6 +118,7 @@ class GraphonFit:
     positions: n x d, if the method finds any.
     posterior: the draws of a Bayesian method.
     extras: figures particular to the estimator, by name.
+    named: the graph, if its nodes have names. `estimate_graphon` sets it.
 
     >>> fit = GraphonFit.of_blocks(BlockMatrix(np.array([[0.5, 0.1], [0.1, 0.3]]), np.array([0, 0, 1])))
     >>> fit
@@ -127,6 +132,7 @@ class GraphonFit:
     positions: np.ndarray | None = None
     posterior: Posterior | None = None
     extras: dict[str, float] = field(default_factory=dict)
+    named: Graph | None = None
 
     @classmethod
     def of_blocks(cls, blocks: BlockMatrix) -> GraphonFit:
@@ -150,7 +156,11 @@ class GraphonFit:
         return self.estimate() if isinstance(self.estimate, FactoredMatrix) else self.estimate
 
     def at(self, first: ArrayLike, second: ArrayLike) -> np.ndarray:
-        """`theta[first, second]` for two equally long lists of node numbers, on a graph of any size."""
+        """The estimate at pairs, on a graph of any size: two equally long lists of nodes, by name if any."""
+        if self.named is not None:
+            from lpmsim.files.labels import node_numbers_of
+
+            first, second = (node_numbers_of(self.named, _as_list(nodes)) for nodes in (first, second))
         n, m = self.estimate.shape
         rows, columns = node_numbers(np.atleast_1d(first), n), node_numbers(np.atleast_1d(second), m)
         if len(rows) != len(columns):

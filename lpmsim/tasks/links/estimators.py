@@ -148,7 +148,7 @@ def auto(graph: Graph, pairs: np.ndarray, rng: np.random.Generator) -> np.ndarra
         jobs = zip(taught, rng.spawn(len(taught)), strict=True)
         examples = in_threads(lambda job: _examples(graph, features.classes, *job), jobs)
         inputs, outcomes, offsets = map(np.concatenate, zip(*examples, strict=True))
-        network = Network(inputs, outcomes, offsets, rng)
+        network = NeuralNet(inputs, outcomes, offsets, rng)
         _progress.info(f"scoring {len(pairs):,} pairs")
         scores[~known] = features.of(pairs[~known], network)
         # A pair that is an edge already is scored on a graph that lacks it, as any other would be.
@@ -265,7 +265,7 @@ class Features:
         return np.column_stack([np.arcsinh(np.column_stack(skewed)), *plain]).astype(np.float32)
 
 
-class Network:
+class NeuralNet:
     """Logistic regression with offsets, plus one hidden layer, fitted by Adam. Called, it gives log odds.
 
     scikit-learn's network takes no offsets, and its boosted trees are slower and no more accurate here.

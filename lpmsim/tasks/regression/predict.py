@@ -69,7 +69,10 @@ def predict(
     graph = as_graph(graph)
     data = match_labels(graph, labels, covariates)
     fit = _Method(data, estimator, options, seed).fit(data.labels)
-    for note in _dimension_notes(fit, estimator):
+    notes = _dimension_notes(fit, estimator)
+    if data.graph.n > graph.n:
+        notes.append("predict returns the graph's own nodes; prediction_report has the isolated ones too")
+    for note in notes:
         logging.getLogger("lpmsim").warning(note)
     return like_labels(graph, labels, _filled(fit.values, data.labels)[: graph.n])
 

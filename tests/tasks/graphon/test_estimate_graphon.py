@@ -174,3 +174,11 @@ def test_equal_degrees_are_not_ranked_by_node_number(monkeypatch):
 def test_reprs_are_short():
     fit = estimate_graphon(sbm(default_rng(0), n=80, k=2).graph, "bayes", **QUICK["bayes"])
     assert max(len(repr(each)) for each in (fit, fit.posterior, fit.estimate)) < 120
+
+
+def test_entries_are_found_by_the_nodes_names():
+    graph = nx.relabel_nodes(nx.karate_club_graph(), lambda node: 33 - node)
+    fit = estimate_graphon(graph, "usvt")
+    assert fit.at([33, 31], [32, 0]) == pytest.approx(fit.theta[[0, 2], [1, 33]])
+    with pytest.raises(InputError, match="matches no node"):
+        fit.at(40, 1)
