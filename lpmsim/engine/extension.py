@@ -238,12 +238,7 @@ class Extension:
                 "or use another --out"
             )
         self._removed += edited
-        self.twins = {  # a function that has been renamed: its new label, and its old one
-            now[label].family: was[old].family
-            for label in now
-            for old in left_over
-            if label not in was and old not in now and _same_but_for_name(was[old], now[label])
-        }
+        self.superseded = _superseded([was[old] for old in left_over], was, now)
         self.manifest.redoing = [label for label in now if label in [*redone, *self._stored.redoing]]
         now |= {label: was[label] for label in left_over if label not in edited}
 
@@ -367,8 +362,14 @@ def _variant_change(was: StoredVariant, now: StoredVariant, defaults: Mapping[st
     return None
 
 
-def _same_but_for_name(was: StoredVariant, now: StoredVariant) -> bool:
-    return is_reference(now.name) and (was.code[was.name], was.options) == (now.code[now.name], now.options)
+def _superseded(
+    left_over: list[StoredVariant], was: Mapping[str, StoredVariant], now: Mapping[str, StoredVariant]
+) -> list[str]:
+    """The plug-ins that have left the study as another came, which is how a renamed function looks."""
+    before, after = (
+        {each.family for each in group.values() if is_reference(each.name)} for group in (was, now)
+    )
+    return sorted({each.family for each in left_over} & (before - after)) if after - before else []
 
 
 def _shown(value: Any) -> str:

@@ -185,10 +185,9 @@ class Sweep:
 
     def _resume(self, store: Store, extension: Extension) -> Ledger:
         """Bring the folder in line with the plan, and find what it has."""
-        for new, old in extension.twins.items():
+        for label in extension.superseded:
             print(
-                f"note: {new} is {old} under a new function name, which keys its random numbers. "
-                f"The rows of {old} stay until you --drop it",
+                f"note: {label} has left the study, but its rows stay. If you renamed it, --drop it",
                 file=sys.stderr,
             )
         if extension.changes_rows:

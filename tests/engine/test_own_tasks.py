@@ -159,4 +159,4 @@ def test_a_renamed_function_is_pointed_out(tmp_path, capsys):
     for name in "old", "new":
         (tmp_path / "mine.py").write_text(f"def {name}(graph, labels, rng):\n    return graph.degrees\n")
         run_sweep(study([f"{tmp_path / 'mine.py'}:{name}"], 1), tmp_path / "run", 1)
-    assert "new is old under a new function name" in capsys.readouterr().err
+    assert "old has left the study" in capsys.readouterr().err

@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from lpmsim import Graph, InputError
+from lpmsim import Graph, InputError, predict
 from lpmsim.files.labels import read_labelled, read_labels
 from lpmsim.files.source import Layout
 
@@ -246,4 +246,4 @@ def test_each_file_can_have_its_own_encoding(saved):
 def test_the_label_is_no_covariate():
     labels = np.array([1.0, 2.0, np.nan, 4.0])
     with pytest.raises(InputError, match="'2' is the label"):
-        lpmsim.predict(np.eye(4, k=1), labels, covariates=np.c_[[3, 1, 4, 1], [1, 2, 3, 4]])
+        predict(np.eye(4, k=1), labels, covariates=np.c_[[3, 1, 4, 1], [1, 2, 3, 4]])
