@@ -25,8 +25,8 @@ def log_marginal(graph, labels, beta, sigma2):
 @pytest.mark.parametrize(
     ("prior", "draws", "bound"),
     [
-        ({"D": 0.5, "beta": 1.0, "sigma2": 0.5}, 15_000, 0.0165),
-        ({"D": 0.0, "beta": 1.0, "sigma2": 0.3}, 10_000, 0.085),  # spread over many more partitions
+        ({"D": 0.5, "beta": 1.0, "sigma2": 0.5}, 40_000, 0.01),
+        ({"D": 0.0, "beta": 1.0, "sigma2": 0.3}, 20_000, 0.06),  # spread over many more partitions
     ],
 )
 def test_sampler_matches_exact_enumeration(prior, draws, bound):
